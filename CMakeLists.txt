@@ -1,11 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(orclink VERSION 0.1.0 LANGUAGES C CXX)
 
-set(cpu_source "${PROJECT_SOURCE_DIR}/src/cpu/${CMAKE_SYSTEM_PROCESSOR}.cc")
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT EXISTS "${cpu_source}")
-  message(FATAL_ERROR "orclink does not support ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}")
-endif()
-
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -13,43 +8,35 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-include(cmake/Dependencies.cmake)
+include(cmake/Helpers.cmake)
 
-# Everything but the final link, so that unit tests and fuzzers can reach the inner layers.
-add_library(orclink_objects OBJECT "${cpu_source}")
-foreach(layer support system input memory runtime debug link ffi)
-  file(GLOB sources CONFIGURE_DEPENDS src/${layer}/*.cc)
-  target_sources(orclink_objects PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
-endforeach()
-# Parsing LLVM's and tvm-ffi's headers is most of the build, so each layer is one compilation.
-set_target_properties(orclink_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-target_include_directories(orclink_objects PUBLIC include src)
-target_include_directories(orclink_objects SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
-# LLVM's headers must agree with its libraries, which are built without assertions.
-target_compile_definitions(orclink_objects PUBLIC NDEBUG)
-target_compile_options(orclink_objects PUBLIC
-  -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections -fno-plt)
-target_link_libraries(orclink_objects PUBLIC orclink_tvm_ffi LLVMJITLink LLVMObject)
-# LLVM has no RTTI. Unoptimised code mentions this, but nothing reads it.
-target_link_options(orclink_objects INTERFACE "LINKER:--defsym=_ZTIN4llvm13ErrorInfoBaseE=0")
+# The loader without TVM-FFI. Only the system's part below adds a library to it.
+add_library(orclink_loader OBJECT)
+add_folders(orclink_loader support cpu format link load load/memory)
+target_include_directories(orclink_loader PUBLIC include src)
+
+# What liborclink has beyond it, apart from the final link so that unit tests can reach inside.
+add_library(orclink_ffi OBJECT)
+add_folders(orclink_ffi tvmffi compat)
+target_link_libraries(orclink_ffi PUBLIC orclink_loader orclink_tvm_ffi)
 
 add_library(orclink SHARED)
-target_link_libraries(orclink PRIVATE orclink_objects)
-target_link_options(orclink PRIVATE
-  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map"
-  "LINKER:--as-needed,--gc-sections,-Bsymbolic,-z,defs"
-  # Exit, fork and thread handlers point into this library.
-  "LINKER:-z,nodelete")
-set_target_properties(orclink PROPERTIES
-  LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map"
-  INSTALL_RPATH "$ORIGIN/../../tvm_ffi/lib")
+target_link_libraries(orclink PRIVATE orclink_loader orclink_ffi)
+add_library(orclink_core SHARED src/capi/core.cc)
+target_link_libraries(orclink_core PRIVATE orclink_loader)
 
-install(TARGETS orclink LIBRARY DESTINATION lib)
+# Each system's file adds its object format and its folder of src/os, and defines orclink_tvm_ffi.
+ask_python(ORCLINK_TVM_FFI_ROOT
+  "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])")
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  include(cmake/linux.cmake)
+else()
+  message(FATAL_ERROR "orclink does not support ${CMAKE_SYSTEM_NAME}")
+endif()
+
+install(TARGETS orclink orclink_core LIBRARY DESTINATION lib RUNTIME DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
 install(DIRECTORY cmake/package/ DESTINATION lib/cmake/orclink OPTIONAL)
-# The notices of the LLVM code that is linked in.
-install(DIRECTORY "${LLVM_INSTALL_PREFIX}/../licenses/" DESTINATION licenses OPTIONAL)
 
 option(ORCLINK_TESTS "Build the unit tests, the stress program and the fuzzers" OFF)
 if(ORCLINK_TESTS)

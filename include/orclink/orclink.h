@@ -12,6 +12,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,7 +46,8 @@ struct Input {
 };
 
 struct Options {
-  // Shared libraries, by path or soname, that the module may use without making them global.
+  // Libraries that the module may use without making them global: paths, sonames, "-lNAME" and
+  // "-LDIR". A shared library stays open until exit.
   std::vector<std::string> libraries;
   // What errors and tools call the module. The default is the name of its first object.
   std::string name;
@@ -53,6 +55,27 @@ struct Options {
   // unloads it only if nothing can still point into it.
   std::optional<bool> keep_module_alive;
 };
+
+// More options. They are apart so that programs built against Options alone keep working.
+struct LinkOptions : Options {
+  // Modules of orclink's whose definitions this one may use. They outlive it.
+  std::vector<tvm::ffi::Module> modules;
+  // Addresses for names that the objects do not define. They come before every library.
+  std::map<std::string, void*> symbols;
+  // Archives of which every member is linked, after the objects.
+  std::vector<Input> whole_archives;
+};
+
+namespace detail {
+
+ORCLINK_API tvm::ffi::Module Load(const std::vector<Input>& objects, const LinkOptions& options);
+ORCLINK_API tvm::ffi::Module CreateLibrary(const LinkOptions& options);
+
+// Takes only a LinkOptions itself, so that a braced list still means Options.
+template <typename Given>
+using IfLinkOptions = std::enable_if_t<std::is_base_of_v<LinkOptions, Given>, int>;
+
+}  // namespace detail
 
 // Links the objects as one module, fills its contexts and runs its constructors. If they embed an
 // import tree, the result is that tree's root.
@@ -63,10 +86,23 @@ tvm::ffi::Module Load(const One& object, const Options& options = {}) {
   return Load(std::vector<Input>{object}, options);
 }
 
+template <typename Given, detail::IfLinkOptions<Given> = 0>
+tvm::ffi::Module Load(const std::vector<Input>& objects, const Given& options) {
+  return detail::Load(objects, options);
+}
+
+template <typename One, typename Given, detail::IfLinkOptions<Given> = 0,
+          typename = std::enable_if_t<std::is_convertible_v<const One&, Input>>>
+tvm::ffi::Module Load(const One& object, const Given& options) {
+  return detail::Load(std::vector<Input>{object}, options);
+}
+
 // A module that grows. Copies refer to the same module.
 class ORCLINK_API Library {
  public:
   explicit Library(const Options& options = {});
+  template <typename Given, detail::IfLinkOptions<Given> = 0>
+  explicit Library(const Given& options) : module_(detail::CreateLibrary(options)) {}
 
   // Reads, checks and stages the objects. It runs nothing, and a failure changes nothing.
   void Add(const std::vector<Input>& objects) const;
@@ -75,6 +111,9 @@ class ORCLINK_API Library {
   void Add(const One& object) const {
     Add(std::vector<Input>{object});
   }
+
+  // The same for an archive of which every member is wanted.
+  void AddWholeArchive(const Input& archive) const;
 
   // Links what is staged, fills its contexts and runs its constructors. A failure discards what was
   // staged and leaves what was linked before working.
@@ -86,6 +125,25 @@ class ORCLINK_API Library {
  private:
   tvm::ffi::Module module_;
 };
+
+// A global function or variable of the module, or of one of orclink's that it imports. This retains
+// the module, unless keep_module_alive was false. The error is of kind "KeyError" if there is no
+// such symbol, and "ValueError" if it is a thread-local.
+ORCLINK_API void* Address(const tvm::ffi::Module& module, std::string_view name);
+
+struct Description {
+  std::string name;
+  std::vector<std::string> files;      // The objects, and the archives' members that were linked.
+  std::vector<std::string> functions;  // What GetFunction finds.
+  std::vector<std::string> symbols;    // Every global definition.
+  int64_t code_bytes = 0;
+  int64_t data_bytes = 0;
+  std::optional<std::string> retained_because;  // No value unless it stays until exit.
+};
+
+ORCLINK_API Description Describe(const tvm::ffi::Module& module);
+// Every live module, oldest first.
+ORCLINK_API std::vector<Description> Modules();
 
 struct Stats {
   int64_t live_modules = 0;      // Retained ones too.

@@ -1,487 +1,169 @@
-// AArch64, after Arm's "ELF for the Arm 64-bit Architecture". Every access model works as compiled.
-// The only instructions that are replaced are those which assume that the host's symbols are near.
+// AArch64. An instruction is 32 bits, so an address is built from several, each with a few of its
+// bits. Every access model works as compiled. The only instructions that are replaced are those
+// which assume that the host's symbols are near: they become branches to veneers.
 //
 // Our pages are not guarded by BTI, so any object may be mixed with any other. The host's may be,
 // and a function's landing pad accepts a jump only through x16 or x17.
-#include <elf.h>
-#include <linux/membarrier.h>
-#include <llvm/ExecutionEngine/JITLink/aarch64.h>
-#include <llvm/Support/Endian.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <initializer_list>
-#include <string_view>
 
 #include "cpu/cpu.h"
 #include "support/address_range.h"
-#include "support/limits.h"
-
-// The outline atomics: 25 operations in 5 memory orders, which only the static libgcc has. They use
-// the LSE instructions if this CPU has them.
-#define ORDERS(X, name) X(name##_relax) X(name##_acq) X(name##_rel) X(name##_acq_rel) X(name##_sync)
-#define SIZES(X, name) ORDERS(X, name##1) ORDERS(X, name##2) ORDERS(X, name##4) ORDERS(X, name##8)
-// clang-format off
-#define OUTLINE_ATOMICS(X) \
-  SIZES(X, cas) ORDERS(X, cas16) SIZES(X, swp) \
-  SIZES(X, ldadd) SIZES(X, ldclr) SIZES(X, ldeor) SIZES(X, ldset)
-// clang-format on
-#define DECLARE(name) void Libgcc_##name() asm("__aarch64_" #name);
-extern "C" {
-OUTLINE_ATOMICS(DECLARE)
-extern const bool libgcc_has_lse asm("__aarch64_have_lse_atomics");
-}
-#undef DECLARE
+#include "support/bytes.h"
 
 namespace orclink::cpu {
 namespace {
 
-namespace a64 = llvm::jitlink::aarch64;
-namespace endian = llvm::support::endian;
+using namespace std::string_view_literals;
 
-// The edges that JITLink lacks. Each stores some bits of the target's distance from an origin.
-enum class Origin : uint8_t { kZero, kSite, kGot };
-enum class Field : uint8_t { kData, kMove, kSignedMove, kOffset, kWholeBranch };
-
-struct OwnEdge {
-  Origin origin = Origin::kZero;
-  Field field = Field::kData;
-  uint8_t shift = 0;
-  uint8_t bits = 64;
-};
-
-constexpr uint8_t kFirstOwnEdge = 128;
-// A branch that takes the place of any instruction, and is never sent through a stub.
-constexpr uint8_t kDetourEdge = kFirstOwnEdge;
-
-struct RuleBook {
-  std::array<RelocationRule, 574> rules{};
-  std::array<OwnEdge, 128> own_edges{{{Origin::kSite, Field::kWholeBranch, 2, 28}}};
-  uint8_t own_edge_count = 1;
-
-  constexpr RelocationRule& Add(uint32_t type, const char* name, Via via, uint8_t edge,
-                                uint8_t bits = 64, Form form = Form::kRelative) {
-    const bool has_entry = via == Via::kCall || via == Via::kGotEntry || via == Via::kTlsIndex ||
-                           via == Via::kTlsBlockIndex || via >= Via::kTlsThreadOffsetEntry;
-    const uint8_t width = via == Via::kNothing ? 0 : 4;
-    return rules[type] = {name, via, edge, width, bits, form, has_entry && edge != a64::Delta32};
-  }
-
-  constexpr RelocationRule& Add(uint32_t type, const char* name, Via via, OwnEdge edge) {
-    own_edges[own_edge_count] = edge;
-    const Form absolute = edge.field == Field::kSignedMove ? Form::kSigned : Form::kUnsigned;
-    // A rule cannot state a range around the GOT.
-    return Add(type, name, via, kFirstOwnEdge + own_edge_count++,
-               edge.origin == Origin::kGot ? 64 : edge.bits,
-               edge.origin == Origin::kSite ? Form::kRelative : absolute);
-  }
-};
-
-// <elf.h> has these names as macros, but lacks some and spells others its own way.
-constexpr uint32_t RelocationType(std::string_view name) {
-#define ELF_RELOC(known, type) \
-  if (name == #known) return type;
-#include <llvm/BinaryFormat/ELFRelocs/AArch64.def>
-#undef ELF_RELOC
-  return ~0U;
-}
-
-constexpr RuleBook kBook = [] {
-  using enum Via;
-  using enum Origin;
-  using enum Field;
-  RuleBook book;
-#define TYPE(name) RelocationType("R_AARCH64_" #name), "R_AARCH64_" #name
-  book.Add(TYPE(NONE), kNothing, 0);
-  book.Add(TYPE(ABS64), kAddress, a64::Pointer64, 64, Form::kUnsigned).width = 8;
-  book.Add(TYPE(ABS32), kAddress, a64::Pointer32, 32, Form::kUnsigned);
-  book.Add(TYPE(ABS16), kAddress, {kZero, kData, 0, 16}).width = 2;
-  book.Add(TYPE(PREL64), kAddress, a64::Delta64).width = 8;
-  book.Add(TYPE(PREL32), kAddress, a64::Delta32, 32);
-  book.Add(TYPE(PREL16), kAddress, {kSite, kData, 0, 16}).width = 2;
-  book.Add(TYPE(GOTREL64), kAddress, {kGot, kData, 0, 64}).width = 8;
-  book.Add(TYPE(GOTREL32), kAddress, {kGot, kData, 0, 32});
-  book.Add(TYPE(PLT32), kCall, a64::Delta32, 32);
-  book.Add(TYPE(GOTPCREL32), kGotEntry, a64::Delta32, 32);
-
-  book.Add(TYPE(CALL26), kCall, a64::Branch26PCRel, 28);
-  book.Add(TYPE(JUMP26), kCall, a64::Branch26PCRel, 28);
-  book.Add(TYPE(CONDBR19), kCall, a64::CondBranch19PCRel, 21);
-  book.Add(TYPE(TSTBR14), kCall, a64::TestAndBranch14PCRel, 16);
-
-  // The small code model takes a 4 KiB page, whatever the system's are, then an offset in it.
-#define PAGE(name, via) book.Add(TYPE(name), via, a64::Page21, 33)
-#define OFFSET(name, via) book.Add(TYPE(name), via, a64::PageOffset12)
-  PAGE(ADR_PREL_PG_HI21, kAddress).can_detour = true;
-  PAGE(ADR_PREL_PG_HI21_NC, kAddress);
-  OFFSET(ADD_ABS_LO12_NC, kAddress);
-  OFFSET(LDST8_ABS_LO12_NC, kAddress);
-  OFFSET(LDST16_ABS_LO12_NC, kAddress);
-  OFFSET(LDST32_ABS_LO12_NC, kAddress);
-  OFFSET(LDST64_ABS_LO12_NC, kAddress);
-  OFFSET(LDST128_ABS_LO12_NC, kAddress);
-  PAGE(ADR_GOT_PAGE, kGotEntry);
-  OFFSET(LD64_GOT_LO12_NC, kGotEntry);
-  book.Add(TYPE(LD64_GOTPAGE_LO15), kGotEntry, a64::GotPageOffset15);
-  book.Add(TYPE(LD64_GOTOFF_LO15), kGotEntry, {kGot, kOffset, 0, 15});
-  PAGE(TLSGD_ADR_PAGE21, kTlsIndex);
-  OFFSET(TLSGD_ADD_LO12_NC, kTlsIndex);
-  PAGE(TLSLD_ADR_PAGE21, kTlsBlockIndex);
-  OFFSET(TLSLD_ADD_LO12_NC, kTlsBlockIndex);
-  PAGE(TLSIE_ADR_GOTTPREL_PAGE21, kTlsThreadOffsetEntry);
-  OFFSET(TLSIE_LD64_GOTTPREL_LO12_NC, kTlsThreadOffsetEntry);
-  PAGE(TLSDESC_ADR_PAGE21, kTlsDescriptor);
-  OFFSET(TLSDESC_LD64_LO12, kTlsDescriptor);
-  OFFSET(TLSDESC_ADD_LO12, kTlsDescriptor);
-  book.Add(TYPE(TLSDESC_LDR), kNothing, 0);
-  book.Add(TYPE(TLSDESC_ADD), kNothing, 0);
-  book.Add(TYPE(TLSDESC_CALL), kNothing, 0);
-
-  // The tiny one reaches 1 MiB with one instruction.
-#define ADR(name, via) book.Add(TYPE(name), via, a64::ADRLiteral21, 21)
-#define LOAD(name, via) book.Add(TYPE(name), via, a64::LDRLiteral19, 21)
-  ADR(ADR_PREL_LO21, kAddress).can_detour = true;
-  LOAD(LD_PREL_LO19, kAddress).can_detour = true;
-  LOAD(GOT_LD_PREL19, kGotEntry);
-  ADR(TLSGD_ADR_PREL21, kTlsIndex);
-  ADR(TLSLD_ADR_PREL21, kTlsBlockIndex);
-  LOAD(TLSLD_LD_PREL19, kTlsBlockIndex);
-  LOAD(TLSIE_LD_GOTTPREL_PREL19, kTlsThreadOffsetEntry);
-  ADR(TLSDESC_ADR_PREL21, kTlsDescriptor);
-  LOAD(TLSDESC_LD_PREL19, kTlsDescriptor);
-
-  // The large one builds a value from groups of 16 bits. The highest checks its range.
-#define TOP(name, via, origin, group) \
-  book.Add(TYPE(name), via, {origin, kSignedMove, 16 * (group), std::min(16 * (group) + 17, 64)})
-#define PART(name, via, origin, group) book.Add(TYPE(name), via, {origin, kMove, 16 * (group)})
-#define GROUPS_0_AND_1(prefix, via, origin) \
-  TOP(prefix##_G0, via, origin, 0);         \
-  TOP(prefix##_G1, via, origin, 1);         \
-  PART(prefix##_G0_NC, via, origin, 0);     \
-  PART(prefix##_G1_NC, via, origin, 1)
-  book.Add(TYPE(MOVW_UABS_G0), kAddress, {kZero, kMove, 0, 16});
-  book.Add(TYPE(MOVW_UABS_G1), kAddress, {kZero, kMove, 16, 32});
-  book.Add(TYPE(MOVW_UABS_G2), kAddress, {kZero, kMove, 32, 48});
-  book.Add(TYPE(MOVW_UABS_G3), kAddress, a64::MoveWide16);
-  book.Add(TYPE(MOVW_UABS_G0_NC), kAddress, a64::MoveWide16);
-  book.Add(TYPE(MOVW_UABS_G1_NC), kAddress, a64::MoveWide16);
-  book.Add(TYPE(MOVW_UABS_G2_NC), kAddress, a64::MoveWide16);
-  TOP(MOVW_SABS_G0, kAddress, kZero, 0);
-  TOP(MOVW_SABS_G1, kAddress, kZero, 1);
-  TOP(MOVW_SABS_G2, kAddress, kZero, 2);
-  GROUPS_0_AND_1(MOVW_PREL, kAddress, kSite);
-  TOP(MOVW_PREL_G2, kAddress, kSite, 2);
-  PART(MOVW_PREL_G2_NC, kAddress, kSite, 2);
-  TOP(MOVW_PREL_G3, kAddress, kSite, 3);
-  GROUPS_0_AND_1(MOVW_GOTOFF, kGotEntry, kGot);
-  TOP(MOVW_GOTOFF_G2, kGotEntry, kGot, 2);
-  PART(MOVW_GOTOFF_G2_NC, kGotEntry, kGot, 2);
-  TOP(MOVW_GOTOFF_G3, kGotEntry, kGot, 3);
-#define GOT_OFFSET(prefix, via)   \
-  TOP(prefix##_G1, via, kGot, 1); \
-  PART(prefix##_G0_NC, via, kGot, 0)
-  GOT_OFFSET(TLSGD_MOVW, kTlsIndex);
-  GOT_OFFSET(TLSLD_MOVW, kTlsBlockIndex);
-  GOT_OFFSET(TLSIE_MOVW_GOTTPREL, kTlsThreadOffsetEntry);
-  GOT_OFFSET(TLSDESC_OFF, kTlsDescriptor);
-
-  // A thread-local's offset, from its block or from the thread pointer, comes in all those forms.
-#define LOW_BITS(name, via)                           \
-  book.Add(TYPE(name), via, {kZero, kOffset, 0, 12}); \
-  OFFSET(name##_NC, via)
-#define TLS_OFFSETS(model, kind, via)                                       \
-  GROUPS_0_AND_1(model##_MOVW_##kind, via, kZero);                          \
-  TOP(model##_MOVW_##kind##_G2, via, kZero, 2);                             \
-  book.Add(TYPE(model##_ADD_##kind##_HI12), via, {kZero, kOffset, 12, 24}); \
-  LOW_BITS(model##_ADD_##kind##_LO12, via);                                 \
-  LOW_BITS(model##_LDST8_##kind##_LO12, via);                               \
-  LOW_BITS(model##_LDST16_##kind##_LO12, via);                              \
-  LOW_BITS(model##_LDST32_##kind##_LO12, via);                              \
-  LOW_BITS(model##_LDST64_##kind##_LO12, via);                              \
-  LOW_BITS(model##_LDST128_##kind##_LO12, via)
-  TLS_OFFSETS(TLSLD, DTPREL, kTlsBlockOffset);
-  TLS_OFFSETS(TLSLE, TPREL, kTlsThreadOffset);
-  return book;
-}();
-
-constexpr uint32_t kBranch = 0x14000000;
-constexpr uint32_t kJumpToX16 = 0xd61f0200;
-constexpr uint32_t kTrap = 0xd4200000;
-constexpr uint32_t kX16 = 16;
+constexpr uint32_t kBranchInstruction = 0x14000000;
 constexpr uint32_t kMoveKeeps = 1U << 29;    // MOVK, where MOVZ and MOVN replace the register.
 constexpr uint32_t kMoveIsPlain = 1U << 30;  // Clear in MOVN, which inverts its operand.
 
-bool IsAdrp(uint32_t instruction) { return (instruction & 0x9f000000) == 0x90000000; }
-bool IsMove(uint32_t instruction) { return (instruction & 0x1f800000) == 0x12800000; }
-bool TakesOffset(uint32_t instruction) {
-  return a64::isLoadStoreImm12(instruction) || (instruction & 0x1f800000) == 0x11000000;
-}
+constexpr std::array<Template::Hole, 2> kPageAndOffset = {{
+    {0, 0, {Origin::kPlacePage, Field::kAdrp, 4, 33}},
+    {4, 0, {Origin::kZero, Field::kLow12, 4}},
+}};
 
-// The bits of `instruction` that the edge fills; 0 if it is not the kind that the edge is for.
-uint32_t OperandMask(uint8_t edge, uint32_t instruction) {
-  if (edge >= kFirstOwnEdge) {
-    const Field field = kBook.own_edges[edge - kFirstOwnEdge].field;
-    if (field == Field::kWholeBranch) return ~0U;
-    if (field == Field::kOffset) return OperandMask(a64::PageOffset12, instruction);
-    return IsMove(instruction) ? 0x001fffe0 : 0;
-  }
-  switch (edge) {
-    case a64::Branch26PCRel:
-      return (instruction & 0x7c000000) == kBranch ? 0x03ffffff : 0;
-    case a64::CondBranch19PCRel:
-      return a64::isCondBranchImm19(instruction) || a64::isCompAndBranchImm19(instruction)
-                 ? 0x00ffffe0
-                 : 0;
-    case a64::TestAndBranch14PCRel:
-      return a64::isTestAndBranchImm14(instruction) ? 0x0007ffe0 : 0;
-    case a64::LDRLiteral19:
-      return a64::isLDRLiteral(instruction) ? 0x00ffffe0 : 0;
-    case a64::ADRLiteral21:
-      return a64::isADR(instruction) ? 0x60ffffe0 : 0;
-    case a64::Page21:
-      return IsAdrp(instruction) ? 0x60ffffe0 : 0;
-    case a64::MoveWide16:
-      return a64::isMoveWideImm16(instruction & ~0x001fffe0) ? 0x001fffe0 : 0;
+bool IsAdr(uint32_t word) { return (word & 0x9f000000) == 0x10000000; }
+bool IsAdrp(uint32_t word) { return (word & 0x9f000000) == 0x90000000; }
+bool IsLiteralLoad(uint32_t word) { return (word & 0x3b000000) == 0x18000000; }
+bool IsLoadOrStore(uint32_t word) { return (word & 0x3b000000) == 0x39000000; }
+
+bool HasField(uint32_t word, Field field) {
+  switch (field) {
+    case Field::kBranch:
+      return (word & 0x7c000000) == kBranchInstruction;
+    case Field::kConditionalBranch:  // b.cond, or cbz and cbnz
+      return (word & 0xfe000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000;
+    case Field::kTestBranch:
+      return (word & 0x7e000000) == 0x36000000;
+    case Field::kLiteral:
+      return IsLiteralLoad(word);
+    case Field::kAdr:
+      return IsAdr(word);
+    case Field::kAdrp:
+      return IsAdrp(word);
+    case Field::kLow12:
+    case Field::kOffset:
+      return IsLoadOrStore(word) || (word & 0x1f800000) == 0x11000000;  // add or sub
+    case Field::kMove:
+    case Field::kSignedMove:
+      return (word & 0x1f800000) == 0x12800000;
     default:
-      return TakesOffset(instruction) ? 0x003ffc00 : 0;
+      return true;
   }
 }
 
-bool IsDataEdge(uint8_t edge) {
-  if (edge >= kFirstOwnEdge) return kBook.own_edges[edge - kFirstOwnEdge].field == Field::kData;
-  return edge == a64::Pointer64 || edge == a64::Pointer32 || edge == a64::Delta64 ||
-         edge == a64::Delta32;
+// A load's or store's offset counts in units of what it accesses.
+unsigned OffsetScale(uint32_t word) {
+  if (!IsLoadOrStore(word)) return 0;
+  return (word & 0xc4800000) == 0x04800000 ? 4 : word >> 30;
 }
 
-// The operand at `site` is zero.
-Error ApplyOwnEdge(const OwnEdge& edge, char* site, int64_t value) {
-  const bool is_signed = edge.field != Field::kMove && edge.field != Field::kOffset;
-  const bool is_unsigned =
-      !is_signed || (edge.field == Field::kData && edge.origin == Origin::kZero);
-  if (!(is_signed && llvm::isIntN(edge.bits, value)) &&
-      !(is_unsigned && llvm::isUIntN(edge.bits, value))) {
-    return Fail("its value does not fit in " + Twine(unsigned{edge.bits}) + " bits");
+const char* PatchAArch64(const Operand& operand, char* place, int64_t value) {
+  auto word = ReadAs<uint32_t>(place);
+  if (AsAddress(place) % 4 != 0 || !HasField(word, operand.field)) {
+    return "it is damaged: that is not an instruction which it applies to";
   }
-  if (edge.field == Field::kData) {
-    std::memcpy(site, &value, edge.bits / 8);
-    return Error::success();
+  int64_t dropped = 0;
+  // Stores `count` bits of the value, less its lowest `scale`, from bit `position` up.
+  const auto store = [&](unsigned position, unsigned count, unsigned scale) {
+    const uint32_t mask = ((1U << count) - 1) << position;
+    word = (word & ~mask) | (static_cast<uint32_t>(value >> scale) << position & mask);
+    dropped = value & ((1 << scale) - 1);
+  };
+  const bool is_negative = value < 0;
+  value >>= operand.field == Field::kAdrp ? 12 : operand.shift;
+  switch (operand.field) {
+    case Field::kNewBranch:
+      word = kBranchInstruction;
+      [[fallthrough]];
+    case Field::kBranch:
+      store(0, 26, 2);
+      break;
+    case Field::kTestBranch:
+      store(5, 14, 2);
+      break;
+    case Field::kAdr:
+    case Field::kAdrp:
+      store(5, 19, 2);
+      store(29, 2, 0);
+      break;
+    case Field::kLow12:
+      value &= 0xfff;
+      [[fallthrough]];
+    case Field::kOffset:
+      store(10, 12, OffsetScale(word));
+      break;
+    case Field::kSignedMove:
+      if (!(word & kMoveKeeps)) {
+        word = is_negative ? word & ~kMoveIsPlain : word | kMoveIsPlain;
+        if (is_negative) value = ~value;
+      }
+      [[fallthrough]];
+    case Field::kMove:
+      store(5, 16, 0);
+      break;
+    default:  // A conditional branch or a literal.
+      store(5, 19, 2);
   }
-  uint32_t instruction = endian::read32le(site);
-  int64_t operand = value >> edge.shift;
-  if (edge.field == Field::kWholeBranch) {
-    instruction = kBranch | (operand & 0x03ffffff);
-  } else if (edge.field == Field::kOffset) {
-    const unsigned scale = a64::getPageOffset12Shift(instruction);
-    if (operand % (1 << scale) != 0) return Fail("its target is not aligned");
-    instruction |= (operand >> scale & 0xfff) << 10;
-  } else {
-    if (edge.field == Field::kSignedMove && !(instruction & kMoveKeeps)) {
-      instruction = value < 0 ? instruction & ~kMoveIsPlain : instruction | kMoveIsPlain;
-      if (value < 0) operand = ~operand;
-    }
-    instruction |= (operand & 0xffff) << 5;
-  }
-  endian::write32le(site, instruction);
-  return Error::success();
+  WriteAs(place, word);
+  return dropped != 0 ? "its target is not aligned" : nullptr;
 }
 
-void Append(llvm::SmallVectorImpl<char>& code, std::initializer_list<uint32_t> instructions) {
-  for (const uint32_t instruction : instructions) {
-    code.resize(code.size() + sizeof(instruction));
-    endian::write32le(code.end() - sizeof(instruction), instruction);
-  }
+std::string Assemble(std::initializer_list<uint32_t> words) {
+  return {reinterpret_cast<const char*>(words.begin()), words.size() * sizeof(uint32_t)};
 }
 
-void AppendMove(llvm::SmallVectorImpl<char>& code, uint32_t destination, uint64_t value) {
+std::string MoveInto(uint32_t destination, uint64_t value) {
+  std::string code;
   for (uint32_t group = 0; group < 4; ++group) {
     const uint32_t part = value >> 16 * group & 0xffff;
-    Append(code,
-           {0xd2800000 | (group > 0 ? kMoveKeeps : 0) | group << 21 | part << 5 | destination});
+    code += Assemble({0xd2800000 | (group > 0 ? kMoveKeeps : 0) | group << 21 | part << 5 | destination});
   }
+  return code;
 }
 
-// Appends what the PC-relative load `instruction` would do if its operand were at `address`.
-void AppendLoad(llvm::SmallVectorImpl<char>& code, uint32_t instruction, uint64_t address) {
-  // ldr w, ldr x, ldrsw, prfm, ldr s, ldr d and ldr q, through a register.
+std::string MakeAArch64Thunk(unsigned index, uint64_t value, uint64_t target) {
+  return MoveInto(index, value) + MoveInto(16, target) + Assemble({0xd61f0200});  // br x16
+}
+
+std::string MakeAArch64Veneer(uint32_t word, uint64_t address) {
+  const uint32_t destination = word & 31;
+  const std::string branch_back = Assemble({kBranchInstruction});
+  if (IsAdr(word)) return MoveInto(destination, address) + branch_back;
+  // An ADRP's partners add only the low 12 bits, so they stay right however the page is found.
+  if (IsAdrp(word)) return MoveInto(destination, AlignDown(address, 4 * kKiB)) + branch_back;
+  if (!IsLiteralLoad(word)) return "";
+  // ldr w, ldr x, ldrsw, prfm, ldr s, ldr d and ldr q, through a register; and a trap.
   constexpr std::array<uint32_t, 8> kLoads = {0xb9400000, 0xf9400000, 0xb9800000, 0xf9800000,
-                                              0xbd400000, 0xfd400000, 0x3dc00000, kTrap};
-  const uint32_t destination = instruction & 31;
-  // No register is free here. Any but the destination can be borrowed.
+                                              0xbd400000, 0xfd400000, 0x3dc00000, 0xd4200000};
+  // No register is free here, so one other than the destination is saved on the stack.
   const uint32_t base = destination == 0 ? 1 : 0;
-  Append(code, {0xf81f0fe0 | base});  // str base, [sp, #-16]!
-  AppendMove(code, base, address);
-  Append(code, {kLoads[(instruction >> 24 & 4) | instruction >> 30] | base << 5 | destination,
-                0xf84107e0 | base});  // ldr base, [sp], #16
-}
-
-// The word that multiversioned functions test. libgcc has it only from GCC 14.
-uint64_t CpuFeatures() {
-  // For each of its bits, the bit of AT_HWCAP, or from 64 of AT_HWCAP2, that says the same. Their
-  // order is that of LLVM's AArch64CPUFeatures.inc, with the retired ones that older compilers
-  // test.
-  constexpr int kNone = -1;
-  // clang-format off
-  constexpr auto kCapabilities = std::to_array<int>({
-      80, 27, 71, 23, 20, 19, 12, 8,              // rng flagm flagm2 fp16fml dotprod sm4 rdm lse
-      0, 1, 7, 98, 6, 17, 3, 4,                   // fp simd crc cssc sha2 sha3 aes pmull
-      9, 24, 16, 64, 13, 14, 15, 26,              // fp16 dit dpb dpb2 jscvt fcma rcpc rcpc2
-      72, 79, 77, 78, 96, 85, 22, 76,             // frintts dgh i8mm bf16 ebf16 rpres sve sve-bf16
-      97, 73, 74, 75, 65, 66, 67, 68,             // sve: ebf16 i8mm f32mm f64mm 2 aes pmull bitperm
-      69, 70, 87, 82, 82, 86, 29, kNone,          // sve-sha3 sve-sm4 sme memtag (1 to 3) sb predres
-      28, 28, 81, kNone, kNone, kNone, 95, 89,    // ssbs ssbs2 bti ls64 (three) wfxt sme-f64
-      88, 101, 110, 107});                        // sme-i64 sme2 rcpc3 mops
-  // clang-format on
-  const std::array<uint64_t, 2> words = {getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
-  uint64_t features = uint64_t{1} << 63;  // It has been filled in.
-  for (size_t feature = 0; feature < kCapabilities.size(); ++feature) {
-    const int bit = kCapabilities[feature];
-    if (bit != kNone) features |= (words[bit / 64] >> bit % 64 & 1) << feature;
-  }
-  return features;
-}
-
-uint64_t cpu_features = 0;
-
-void CpuFeaturesAreKnown() {}
-
-// ld.so keeps the first libraries' names in what is left of its last page. With `-p 65536`, QEMU 7
-// takes all but 4 KiB of that for unmapped, and an SVE memcpy of a name faults. Restating the
-// page's protection mends that, and changes nothing under a kernel. This can go when QEMU 7 has.
-[[gnu::constructor(101)]] void RestateLastPageOfDynamicLoader() {
-  const uint64_t page_size = getauxval(AT_PAGESZ);
-  const uint64_t base = getauxval(AT_BASE);
-  if (page_size == 4 * kKiB || base == 0) return;
-  const auto* header = AsPointer<const Elf64_Ehdr*>(base);
-  for (const Elf64_Phdr& segment :
-       llvm::ArrayRef(AsPointer<const Elf64_Phdr*>(base + header->e_phoff), header->e_phnum)) {
-    if (segment.p_type != PT_LOAD || segment.p_memsz == segment.p_filesz) continue;
-    const uint64_t last = llvm::alignDown(base + segment.p_vaddr + segment.p_memsz - 1, page_size);
-    if (segment.p_flags == (PF_R | PF_W))
-      mprotect(AsPointer(last), page_size, PROT_READ | PROT_WRITE);
-  }
+  const uint32_t load = kLoads[(word >> 24 & 4) | word >> 30] | base << 5 | destination;
+  return Assemble({0xf81f0fe0 | base}) + MoveInto(base, address) +
+         Assemble({load, 0xf84107e0 | base}) + branch_back;
 }
 
 }  // namespace
 
-constinit const Traits kTraits = {
+// A stub may lose x16 and x17 and nothing else, even under the vector and SVE conventions.
+constinit const Cpu kAArch64 = {
     .name = "AArch64",
-    .machine = EM_AARCH64,
-    .large_section_flag = 0,
-    .large_common_index = 0,
-    .pointer_edge = a64::Pointer64,
-    .call_edge = a64::Branch26PCRel,
     .call_reach = 128 * kMiB,
     .larger_code_model = "-fPIC and -mcmodel=small, or past 4 GiB with -fno-pic and -mcmodel=large",
-    .fetches_coherently = false,
-    .tls_module = R_AARCH64_TLS_DTPMOD,
-    .tls_block_offset = R_AARCH64_TLS_DTPREL,
-    .tls_thread_offset = R_AARCH64_TLS_TPREL,
-    .tls_descriptor = R_AARCH64_TLSDESC,
+    // adrp x16, pointer; ldr x16, [x16, :lo12:pointer]; br x16; brk #0
+    .stub = {"\x10\0\0\x90\x10\x02\x40\xf9\0\x02\x1f\xd6\0\0\x20\xd4"sv, kPageAndOffset},
+    // adrp x17, pointer; add x17, x17, :lo12:pointer; ldr x16, [x17]; br x16
+    .indirect_stub = {"\x11\0\0\x90\x31\x02\0\x91\x30\x02\x40\xf9\0\x02\x1f\xd6"sv, kPageAndOffset},
+    .prologue = "\xfd\x7b\xbf\xa9\xfd\x03\0\x91"sv,    // stp x29, x30, [sp, #-16]!; mov x29, sp
+    .epilogue = "\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"sv,  // ldp x29, x30, [sp], #16; ret
+    .nop = "\x1f\x20\x03\xd5"sv,
+    .patch_instruction = PatchAArch64,
+    .is_branch = [](std::string_view, uint64_t) { return false; },
+    .make_argument_thunk = MakeAArch64Thunk,
+    .make_veneer = MakeAArch64Veneer,
 };
-
-constinit const llvm::ArrayRef<RelocationRule> kRules = kBook.rules;
-
-bool IsBranch(const RelocationRule& /*rule*/, llvm::ArrayRef<char> /*code*/, uint64_t /*offset*/) {
-  return false;
-}
-
-Error ApplyFixup(llvm::jitlink::LinkGraph& graph, llvm::jitlink::Block& block,
-                 const llvm::jitlink::Edge& edge, const llvm::jitlink::Symbol& got) {
-  const uint8_t kind = edge.getKind();
-  char* site = block.getAlreadyMutableContent().data() + edge.getOffset();
-  const uint64_t address = block.getFixupAddress(edge).getValue();
-  if (!IsDataEdge(kind)) {
-    // JITLink takes all this for granted.
-    const uint32_t instruction = endian::read32le(site);
-    const uint32_t operand = address % 4 == 0 ? OperandMask(kind, instruction) : 0;
-    if (operand == 0) return Fail("it is damaged: that is not an instruction which it applies to");
-    endian::write32le(site, instruction & ~operand);
-  }
-  const uint64_t target = edge.getTarget().getAddress().getValue() + edge.getAddend();
-  const uint64_t table = got.getAddress().getValue();
-  if (kind == a64::GotPageOffset15 && target - llvm::alignDown(table, 4 * kKiB) >= 32 * kKiB) {
-    return Fail("the module has too many GOT entries for -fpic: compile with -fPIC");
-  }
-  if (kind < kFirstOwnEdge) return a64::applyFixup(graph, block, edge, &got);
-  const OwnEdge& own = kBook.own_edges[kind - kFirstOwnEdge];
-  const std::array<uint64_t, 3> origins = {0, address, table};
-  return ApplyOwnEdge(own, site,
-                      static_cast<int64_t>(target - origins[static_cast<size_t>(own.origin)]));
-}
-
-// A call may lose x16 and x17 and nothing else, even under the vector and SVE conventions.
-void AppendStub(llvm::SmallVectorImpl<char>& code, llvm::jitlink::Block& block,
-                llvm::jitlink::Symbol& table, int64_t offset) {
-  block.addEdge(a64::Page21, code.size(), table, offset);
-  block.addEdge(a64::PageOffset12, code.size() + 4, table, offset);
-  Append(code, {0x90000010, 0xf9400210, kJumpToX16, kTrap});  // adrp x16; ldr x16, [x16]
-}
-
-void AppendThunk(llvm::SmallVectorImpl<char>& code, unsigned index, uint64_t value,
-                 uint64_t target) {
-  AppendMove(code, index, value);
-  AppendMove(code, kX16, target);
-  Append(code, {kJumpToX16});
-}
-
-// An ADRP's partners add only the low 12 bits, so they stay right however the page is found.
-bool AddDetour(llvm::SmallVectorImpl<char>& code, llvm::jitlink::Symbol& code_start,
-               llvm::jitlink::Symbol& section_start, uint64_t offset, uint64_t address) {
-  llvm::jitlink::Block& section = section_start.getBlock();
-  const uint32_t instruction = endian::read32le(&section.getContent()[offset]);
-  const auto start = static_cast<int64_t>(code.size());
-  if (a64::isLDRLiteral(instruction)) {
-    AppendLoad(code, instruction, address);
-  } else if (a64::isADR(instruction)) {
-    AppendMove(code, instruction & 31, address);
-  } else if (IsAdrp(instruction)) {
-    AppendMove(code, instruction & 31, llvm::alignDown(address, 4 * kKiB));
-  } else {
-    return false;
-  }
-  section.addEdge(kDetourEdge, offset, code_start, start);
-  code_start.getBlock().addEdge(kDetourEdge, code.size(), section_start,
-                                static_cast<int64_t>(offset + 4));
-  Append(code, {kBranch});
-  return true;
-}
-
-// Cache maintenance reaches every core, but instructions that a core has already fetched go only
-// when it synchronises its own context, and mprotect interrupts no other core. This call does.
-// Where a sandbox refuses it, each thread synchronises at its next system call or interrupt.
-void SynchronizeInstructionFetch() {
-  const auto ask = [](int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; };
-  if (ask(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE) || errno != EPERM) return;
-  if (ask(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE)) {
-    ask(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
-  }
-}
-
-uint64_t CallIfuncResolver(uint64_t resolver) {
-  constexpr uint64_t kHasSecondArgument = uint64_t{1} << 62;
-  constexpr int kHwcap3 = 29;
-  constexpr int kHwcap4 = 30;
-  // __ifunc_arg_t, which starts with its size. It had three words until there was more to tell.
-  std::array<uint64_t, 5> words = {0, getauxval(AT_HWCAP), getauxval(AT_HWCAP2), getauxval(kHwcap3),
-                                   getauxval(kHwcap4)};
-  words[0] = sizeof(uint64_t) * ((words[3] | words[4]) != 0 ? 5 : 3);
-  return AsPointer<uint64_t (*)(uint64_t, const uint64_t*)>(resolver)(words[1] | kHasSecondArgument,
-                                                                      words.data());
-}
-
-std::vector<Helper> StaticHelpers() {
-  cpu_features = CpuFeatures();
-#define HELPER(name) {"__aarch64_" #name, AsAddress(&Libgcc_##name)},
-  return {{"__aarch64_cpu_features", AsAddress(&cpu_features), sizeof(cpu_features)},
-          {"__init_cpu_features", AsAddress(&CpuFeaturesAreKnown)},
-          {"__init_cpu_features_resolver", AsAddress(&CpuFeaturesAreKnown)},
-          {"__aarch64_have_lse_atomics", AsAddress(&libgcc_has_lse), sizeof(libgcc_has_lse)},
-          OUTLINE_ATOMICS(HELPER)};
-}
 
 }  // namespace orclink::cpu

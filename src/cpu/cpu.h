@@ -1,108 +1,108 @@
-// All that differs between CPUs. The build picks the one file in this folder that implements it.
+// What a linker must know about a CPU.
+//
+// A compiler leaves a hole in an instruction, or in data, wherever it needs an address that it does
+// not know. The linker works out a value for the hole and patches it in. An Operand describes one
+// kind of hole without any object format's numbering: what the value is measured from, how many
+// bits it may have, and how those bits are spread over the instruction.
+//
+// The linker also writes a little code of its own. A stub jumps through a pointer, so that a short
+// call can reach any address. Nothing here runs on the CPU that it describes, so every CPU is
+// compiled on every host.
 #pragma once
 
-#include <llvm/ADT/ArrayRef.h>
-#include <llvm/ADT/SmallVector.h>
-
 #include <cstdint>
-#include <vector>
-
-#include "support/error.h"
-
-namespace llvm::jitlink {
-class Block;
-class Edge;
-class LinkGraph;
-class Symbol;
-}  // namespace llvm::jitlink
+#include <span>
+#include <string>
+#include <string_view>
 
 namespace orclink::cpu {
 
-struct Traits {
+// The value is the target's address minus this.
+enum class Origin : uint8_t {
+  kZero,
+  kPlace,       // The address of the hole.
+  kPlacePage,   // The same, with both addresses rounded down to 4 KiB.
+  kGot,         // The start of the global offset table.
+  kGotPage,     // That, rounded down to 4 KiB.
+  kImage,       // The start of the image.
+  kSection,     // The start of the output section that holds the target.
+  kSubtrahend,  // The target of the relocation just before this one.
+};
+
+// How the value is stored. All but the first are AArch64's instruction encodings.
+enum class Field : uint8_t {
+  kData,  // A little-endian integer.
+  kBranch,
+  kConditionalBranch,
+  kTestBranch,
+  kLiteral,
+  kAdr,
+  kAdrp,
+  kLow12,   // The offset of an add, load or store, taken from the value's low 12 bits.
+  kOffset,  // The same, taken from the whole value.
+  kMove,
+  kSignedMove,
+  kNewBranch,  // A branch takes the place of whatever instruction is there.
+};
+
+enum class Range : uint8_t { kSigned, kUnsigned, kEither };
+
+struct Operand {
+  Origin origin = Origin::kZero;
+  Field field = Field::kData;
+  uint8_t width = 8;  // Bytes at the place.
+  uint8_t bits = 64;  // The value must fit in these, in this range.
+  Range range = Range::kSigned;
+  uint8_t shift = 0;  // Low bits of the value that a move or an offset leaves to other instructions.
+
+  bool IsPcRelative() const { return origin == Origin::kPlace || origin == Origin::kPlacePage; }
+};
+
+constexpr Operand DataOperand(Origin origin, uint8_t width, Range range = Range::kSigned) {
+  return {origin, Field::kData, width, static_cast<uint8_t>(8 * width), range};
+}
+
+inline constexpr Operand kPointer = DataOperand(Origin::kZero, 8);
+
+// Code with holes that all refer to one target.
+struct Template {
+  struct Hole {
+    uint8_t offset;
+    int8_t addend;
+    Operand operand;
+  };
+  std::string_view code;
+  std::span<const Hole> holes;
+};
+
+struct Cpu {
   const char* name;
-  uint16_t machine;             // e_machine
-  uint64_t large_section_flag;  // Marks data that need not be near the code; 0 if there is none.
-  uint16_t large_common_index;  // The same for common symbols.
-  uint8_t pointer_edge;         // The JITLink edge that stores a 64-bit address.
-  uint8_t call_edge;            // The one for a direct call or jump, and how far that reaches.
-  uint64_t call_reach;
+  uint64_t call_reach;            // How far a direct call reaches, either way.
   const char* larger_code_model;  // The flags for a module that is too large for its own.
-  bool fetches_coherently;        // New code needs no SynchronizeInstructionFetch.
-  // Dynamic relocations, for carriers.
-  uint32_t tls_module;
-  uint32_t tls_block_offset;
-  uint32_t tls_thread_offset;
-  uint32_t tls_descriptor;
+
+  Template stub;           // Jumps through the pointer at its target.
+  Template indirect_stub;  // The same, leaving that pointer's address in r11 or x17.
+  // What makes a function of a run of instructions.
+  std::string_view prologue;
+  std::string_view epilogue;
+  std::string_view nop;
+
+  // Stores `value` in the instruction at `place`. Returns null, or else what is wrong.
+  const char* (*patch_instruction)(const Operand& operand, char* place, int64_t value);
+
+  // True if the PC-relative operand at `offset` belongs to a branch, which may go through a stub.
+  bool (*is_branch)(std::string_view code, uint64_t offset);
+
+  // Code that sets integer argument `index` (0 to 3) to `value` and jumps to `target`.
+  std::string (*make_argument_thunk)(unsigned index, uint64_t value, uint64_t target);
+
+  // Code that does what the PC-relative `instruction` would do if its operand were `address`, and
+  // then has room for a kNewBranch back. Empty if there is none. Null on a CPU that needs none.
+  std::string (*make_veneer)(uint32_t instruction, uint64_t address);
 };
 
-extern const Traits kTraits;
-
-// What a relocation refers to, given its symbol.
-enum class Via : uint8_t {
-  kNothing,
-  kAddress,
-  kCall,  // The symbol, or a stub for it if it is outside the image.
-  kSize,
-  kGotEntry,
-  kGotBase,
-  // Thread-locals come last.
-  kTlsIndex,         // GOT entries for __tls_get_addr, which gives the variable's address.
-  kTlsBlockIndex,    // The same, giving the address of its block.
-  kTlsBlockOffset,   // Its offset in that block.
-  kTlsThreadOffset,  // Its offset from the thread pointer.
-  kTlsThreadOffsetEntry,
-  kTlsDescriptor,
-};
-
-enum class Form : uint8_t { kRelative, kSigned, kUnsigned };
-
-// How one ELF relocation type becomes a JITLink edge.
-struct RelocationRule {
-  const char* name = nullptr;
-  Via via = Via::kNothing;
-  uint8_t edge = 0;
-  uint8_t width = 0;  // Bytes written at the site.
-  uint8_t bits = 64;  // The value must fit in these, in this form.
-  Form form = Form::kUnsigned;
-  bool addend_is_in_entry = false;  // The GOT entry or stub is for the symbol plus the addend.
-  bool can_detour = false;          // See AddDetour.
-};
-
-// Indexed by relocation type; a rule with no name is not supported.
-extern const llvm::ArrayRef<RelocationRule> kRules;
-
-// True if this kAddress relocation in `code` is really a branch, which may go through a stub.
-bool IsBranch(const RelocationRule& rule, llvm::ArrayRef<char> code, uint64_t offset);
-
-Error ApplyFixup(llvm::jitlink::LinkGraph& graph, llvm::jitlink::Block& block,
-                 const llvm::jitlink::Edge& edge, const llvm::jitlink::Symbol& got);
-
-// Appends to `code`, the content of `block`, a jump through the pointer at `table` + `offset`.
-void AppendStub(llvm::SmallVectorImpl<char>& code, llvm::jitlink::Block& block,
-                llvm::jitlink::Symbol& table, int64_t offset);
-
-// Appends code that sets integer argument `index` (1 to 3) to `value` and jumps to `target`.
-void AppendThunk(llvm::SmallVectorImpl<char>& code, unsigned index, uint64_t value,
-                 uint64_t target);
-
-// Makes the PC-relative instruction at `offset` in a section work for an `address` at any distance:
-// it becomes a jump to its equivalent, which is appended to `code` and jumps back. False if that
-// instruction has none.
-bool AddDetour(llvm::SmallVectorImpl<char>& code, llvm::jitlink::Symbol& code_start,
-               llvm::jitlink::Symbol& section_start, uint64_t offset, uint64_t address);
-
-// Makes every thread fetch anew. New code needs this once the caches have been flushed for it.
-void SynchronizeInstructionFetch();
-
-uint64_t CallIfuncResolver(uint64_t resolver);
-
-// A symbol that `g++ -shared` would take from the static libgcc.
-struct Helper {
-  const char* name;
-  uint64_t address;
-  uint8_t constant_size = 0;  // If not 0, it is constant data that must be near the code.
-};
-
-std::vector<Helper> StaticHelpers();
+// With the System V calling convention.
+extern const Cpu kX86_64;
+extern const Cpu kAArch64;
 
 }  // namespace orclink::cpu

@@ -1,82 +1,96 @@
-#include <llvm/Support/MathExtras.h>
-
+// Writes addresses into the image: for each fixup, its target minus its operand's origin.
+#include <algorithm>
 #include <string>
 
+#include "link/diagnostics.h"
 #include "link/passes.h"
-#include "link/sites.h"
-#include "support/text.h"
+#include "support/error.h"
 
-namespace orclink {
+namespace orclink::link {
 namespace {
 
-const Elf64_Rela* FindRelocation(Site site) {
-  const Object* object = site.section->object;
-  if (!object) return nullptr;
-  for (const Elf64_Shdr& table : object->file->sections()) {
-    if (table.sh_type != SHT_RELA || &object->sections[table.sh_info] != site.section) continue;
-    for (const Elf64_Rela& relocation : object->file->ContentOf<Elf64_Rela>(table)) {
-      const bool writes = cpu::kRules[ELF64_R_TYPE(relocation.r_info)].via != cpu::Via::kNothing;
-      if (relocation.r_offset == site.offset && writes) return &relocation;
+int64_t LeastValue(const cpu::Operand& operand) {
+  return operand.range == cpu::Range::kUnsigned ? 0 : -(int64_t{1} << (operand.bits - 1));
+}
+
+int64_t GreatestValue(const cpu::Operand& operand) {
+  return (int64_t{1} << (operand.bits - (operand.range == cpu::Range::kSigned))) - 1;
+}
+
+// `problem` is null if the value is out of range.
+[[noreturn, gnu::cold]] void ExplainFailedFixup(const Chunk& chunk, const Fixup& fixup, int64_t value,
+                                                const char* problem, const cpu::Cpu& cpu) {
+  std::string what = "a reference";
+  if (chunk.file) {
+    const format::Object& object = *chunk.file->object;
+    std::vector<format::Relocation> relocations;
+    object.ReadRelocations(&chunk - chunk.file->chunks.data(), relocations);
+    for (const format::Relocation& relocation : relocations) {
+      if (relocation.offset != fixup.offset || relocation.type->operand.width == 0) continue;
+      what = Concat("relocation ", relocation.type->name, " against ", Demangled(object.symbols[relocation.symbol].name));
     }
   }
-  return nullptr;
-}
+  const std::string place = SiteNamer().UserAndPlace({&chunk, fixup.offset});
+  if (problem) Fail(what, ", used by ", place, ": ", problem);
 
-std::string DescribeOverflow(const cpu::RelocationRule& rule, uint64_t value) {
-  const bool is_signed = rule.form != cpu::Form::kUnsigned;
-  return (is_signed ? std::to_string(static_cast<int64_t>(value)) : std::to_string(value)) +
-         " is not in [" + std::to_string(is_signed ? llvm::minIntN(rule.bits) : 0) + ", " +
-         std::to_string(is_signed ? llvm::maxIntN(rule.bits) : llvm::maxUIntN(rule.bits)) + "]";
-}
-
-// JITLink's own message knows neither the file nor any name.
-[[gnu::cold]] Error ExplainFailedFixup(Context& context, const Section& section,
-                                       const jitlink::Edge& edge, Error cause) {
-  const Site site{&section, edge.getOffset()};
-  const Elf64_Rela* relocation = FindRelocation(site);
-  const std::string place = SiteNamer().UserAndPlace(site);
-  if (!relocation) return Fail("in " + place + ": " + toString(std::move(cause)));
-
-  const cpu::RelocationRule& rule = cpu::kRules[ELF64_R_TYPE(relocation->r_info)];
-  const ObjectFile& file = *section.object->file;
-  const std::string what = std::string("relocation ") + rule.name + " against " +
-                           Demangled(file.NameOf(file.symbols()[ELF64_R_SYM(relocation->r_info)]));
-  const Target target{&edge.getTarget(), edge.getAddend()};
-  const bool relative = rule.form == cpu::Form::kRelative;
-  const uint64_t value = target.address() - (relative ? section.address() + site.offset : 0);
-  const bool fits = rule.form == cpu::Form::kUnsigned
-                        ? llvm::isUIntN(rule.bits, value)
-                        : llvm::isIntN(rule.bits, static_cast<int64_t>(value));
-  if (fits) return Fail(what + ", used by " + place + ": " + toString(std::move(cause)));
-
-  consumeError(std::move(cause));
-  const std::string advice =
-      relative && !context.IsAbsolute(target)
-          ? std::string("the module is too large for its code model: compile with ") +
-                cpu::kTraits.larger_code_model
-          : "the module cannot be placed within reach: compile with -fPIC";
-  return Fail(what + " is out of range: " + DescribeOverflow(rule, value) + "\n  used by " + place +
-              "\n  " + advice);
+  const cpu::Operand& operand = *fixup.operand;
+  std::string advice = "the module cannot be placed within reach: compile with -fPIC";
+  if (operand.origin == cpu::Origin::kGotPage) {
+    advice = "the module has too many GOT entries for -fpic: compile with -fPIC";
+  } else if (operand.origin != cpu::Origin::kZero && !fixup.target.is_outside()) {
+    advice = Concat("the module is too large for its code model: compile with ", cpu.larger_code_model);
+  }
+  Fail(what, " is out of range: ", value, " is not in [", LeastValue(operand), ", ", GreatestValue(operand),
+       "]\n  used by ", place, "\n  ", advice);
 }
 
 }  // namespace
 
-Error ApplyFixupsIn(Context& context, const Section& section) {
-  const jitlink::Symbol& got = *context.StartOf(context.got.section).base;
-  for (const jitlink::Edge& edge : section.block->edges()) {
-    if (Error error = cpu::ApplyFixup(context.graph, *section.block, edge, got)) {
-      return ExplainFailedFixup(context, section, edge, std::move(error));
+void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables, const cpu::Cpu& cpu) {
+  constexpr uint64_t kAdrpPage = 4 * kKiB;
+  uint64_t subtrahend = 0;
+  for (const Fixup& fixup : chunk.fixups) {
+    const uint64_t target = fixup.target.address();
+    if (!fixup.operand) {
+      subtrahend = target;
+      continue;
+    }
+    const cpu::Operand& operand = *fixup.operand;
+    const uint64_t place = chunk.address + fixup.offset;
+    const auto value = static_cast<int64_t>([&] {
+      const Chunk& base = *fixup.target.base;
+      switch (operand.origin) {
+        case cpu::Origin::kPlace:
+          return target - place;
+        case cpu::Origin::kPlacePage:
+          return AlignDown(target, kAdrpPage) - AlignDown(place, kAdrpPage);
+        case cpu::Origin::kGot:
+          return target - tables.got.chunk.address;
+        case cpu::Origin::kGotPage:
+          return target - AlignDown(tables.got.chunk.address, kAdrpPage);
+        case cpu::Origin::kImage:
+          return target - layout.code.begin;
+        case cpu::Origin::kSection:
+          return target - (base.first_gathered ? base.first_gathered->address : layout[base.segment].range.begin);
+        case cpu::Origin::kSubtrahend:
+          return target - subtrahend;
+        default:
+          return target;
+      }
+    }());
+    if (operand.bits < 64 && (value < LeastValue(operand) || value > GreatestValue(operand))) {
+      ExplainFailedFixup(chunk, fixup, value, nullptr, cpu);
+    }
+    char* output = chunk.output + fixup.offset;
+    if (operand.field != cpu::Field::kData) {
+      const char* problem = cpu.patch_instruction(operand, output, value);
+      if (problem) ExplainFailedFixup(chunk, fixup, value, problem, cpu);
+    } else if (operand.width == 4) {
+      WriteAs(output, static_cast<uint32_t>(value));  // By far the most common.
+    } else {
+      std::memcpy(output, &value, operand.width);
     }
   }
-  return Error::success();
 }
 
-Error ApplyFixups(Context& context) {
-  for (const Section* section : context.sections) {
-    if (section->segment == Segment::kThreadLocal) continue;
-    if (Error error = ApplyFixupsIn(context, *section)) return error;
-  }
-  return Error::success();
-}
-
-}  // namespace orclink
+}  // namespace orclink::link

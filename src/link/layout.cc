@@ -1,160 +1,130 @@
-#include <llvm/Support/MathExtras.h>
-
+// Gives every chunk a place. Offsets come first, because the caller needs the sizes to find memory.
 #include <algorithm>
-#include <array>
-#include <cstring>
+#include <map>
+#include <unordered_set>
+#include <utility>
 
-#include "link/far_calls.h"
 #include "link/passes.h"
+#include "support/error.h"
 #include "support/limits.h"
-#include "support/text.h"
-#include "system/pages.h"
 
-namespace orclink {
+namespace orclink::link {
 namespace {
 
-constexpr size_t kSegmentCount = static_cast<size_t>(Segment::kCount);
-
-bool IsReadOnlyData(Segment segment) {
-  return segment == Segment::kBulkConstants || segment == Segment::kFarConstants;
+Layout AssignOffsets(const std::vector<Chunk*>& chunks, bool data_beside_code, uint64_t page_size) {
+  Layout layout;
+  for (Chunk* chunk : chunks) {
+    if (chunk->segment == Segment::kThreadLocal) continue;
+    Layout::Extent& segment = layout[chunk->segment];
+    chunk->address = AlignUp(segment.range.end, chunk->alignment);
+    segment.range.end = chunk->address + chunk->size;
+    segment.alignment = std::max<uint64_t>(segment.alignment, chunk->alignment);
+  }
+  MemoryNeeds& needs = layout.needs;
+  for (size_t index = 0; index < static_cast<size_t>(Segment::kThreadLocal); ++index) {
+    const auto segment = static_cast<Segment>(index);
+    Layout::Extent& extent = layout[segment];
+    // A segment whose protection differs from its neighbours' takes whole pages.
+    const bool is_read_only = segment == Segment::kBulkConstants || segment == Segment::kFarConstants;
+    if (is_read_only) extent.range.end = AlignUp(extent.range.end, page_size);
+    if ((is_read_only && !extent.range.empty()) || (segment == Segment::kData && data_beside_code)) {
+      extent.alignment = std::max(extent.alignment, page_size);
+    }
+    extent.is_with_code = segment <= Segment::kConstants || data_beside_code;
+    uint64_t& size = extent.is_with_code ? needs.code_size : needs.data_size;
+    uint64_t& alignment = extent.is_with_code ? needs.code_alignment : needs.data_alignment;
+    const uint64_t offset = AlignUp(size, extent.alignment);
+    extent.range = {offset, offset + extent.range.end};
+    size = extent.range.end;
+    alignment = std::max(alignment, extent.alignment);
+    if (segment == Segment::kZeros) needs.near_data_size = needs.data_size;
+  }
+  return layout;
 }
 
-// Gives each block its offset in its segment, and each segment its offset in the code or the data.
-class Layout {
+// Where the code is larger than a call can span, far calls go through range-extension thunks, which
+// lie between its sections.
+class RangeThunks {
  public:
-  explicit Layout(const Context& context) : keeps_data_with_code_(context.keeps_data_with_code) {
-    for (const Section* section : context.sections) {
-      if (section->segment == Segment::kThreadLocal) continue;
-      Extent& segment = ExtentOf(section->segment);
-      const uint64_t offset = llvm::alignToPowerOf2(segment.size, section->block->getAlignment());
-      section->block->setAddress(llvm::orc::ExecutorAddr(offset));
-      segment.size = offset + section->size();
-      segment.alignment = std::max(segment.alignment, section->block->getAlignment());
+  RangeThunks(const cpu::Cpu& cpu, BumpAllocator& allocator) : cpu_(cpu), allocator_(allocator) {}
+
+  // Returns true if it added any. That moves what follows them, and may put more calls out of reach.
+  bool AddTo(std::vector<Chunk*>& chunks) {
+    std::vector<Chunk*> result;
+    for (Chunk* chunk : chunks) {
+      // A section cannot be split, so each call uses a thunk at its nearer end.
+      std::vector<Fixup*> early;
+      std::vector<Fixup*> late;
+      for (Fixup& fixup : chunk->fixups) {
+        if (IsFarCall(*chunk, fixup)) (fixup.offset < chunk->size / 2 ? early : late).push_back(&fixup);
+      }
+      if (!early.empty()) result.push_back(MakeThunksFor(early));
+      result.push_back(chunk);
+      if (!late.empty()) result.push_back(MakeThunksFor(late));
     }
-    for (size_t index = 0; index < kSegmentCount; ++index) Append(static_cast<Segment>(index));
-    request.code_size =
-        std::max(request.code_size, UnwindTable::CodeSizeFor(context.frames.size()));
+    chunks.swap(result);
+    return chunks.size() > result.size();
   }
-
-  bool IsInCodePool(Segment segment) const {
-    return segment <= Segment::kConstants || keeps_data_with_code_;
-  }
-
-  uint64_t SizeOf(Segment segment) { return ExtentOf(segment).size; }
-
-  AddressRange RangeOf(Segment segment, const Allocation& memory) {
-    const uint64_t base = IsInCodePool(segment) ? memory.code().begin : memory.data().begin;
-    const Extent& extent = ExtentOf(segment);
-    return {base + extent.offset, base + extent.offset + extent.size};
-  }
-
-  MemoryRequest request;
 
  private:
-  struct Extent {
-    uint64_t offset = 0;
-    uint64_t size = 0;
-    uint64_t alignment = 1;
-  };
-
-  Extent& ExtentOf(Segment segment) { return extents_[static_cast<size_t>(segment)]; }
-
-  void Append(Segment segment) {
-    Extent& extent = ExtentOf(segment);
-    if (IsReadOnlyData(segment) && extent.size > 0) {
-      extent.size = RoundUpToPage(extent.size);
-      extent.alignment = std::max(extent.alignment, PageSize());
-    }
-    if (segment == Segment::kData && keeps_data_with_code_) {
-      extent.alignment = std::max(extent.alignment, PageSize());
-    }
-    uint64_t& size = IsInCodePool(segment) ? request.code_size : request.data_size;
-    uint64_t& alignment = IsInCodePool(segment) ? request.code_alignment : request.data_alignment;
-    extent.offset = llvm::alignToPowerOf2(size, extent.alignment);
-    size = extent.offset + extent.size;
-    alignment = std::max(alignment, extent.alignment);
-    if (segment == Segment::kZeros) request.near_data_size = request.data_size;
+  bool IsFarCall(const Chunk& chunk, const Fixup& fixup) const {
+    if (chunk.segment != Segment::kCode || !fixup.operand || fixup.operand->field != cpu::Field::kBranch) return false;
+    const uint64_t distance = fixup.target.address() - (chunk.address + fixup.offset);
+    return std::min(distance, -distance) >= cpu_.call_reach && !made_.contains(fixup.target.base);
   }
 
-  std::array<Extent, kSegmentCount> extents_;
-  bool keeps_data_with_code_;
+  // Each thunk comes after the pointer that it jumps through, so the GOT does not grow.
+  Chunk* MakeThunksFor(const std::vector<Fixup*>& calls) {
+    Chunk& chunk = allocator_.New<Chunk>();
+    made_.insert(&chunk);
+    Table table(Segment::kCode);
+    std::map<std::pair<uint64_t, uint64_t>, uint64_t> offsets;
+    for (Fixup* call : calls) {
+      const auto [thunk, is_new] = offsets.try_emplace({AsAddress(call->target.base), call->target.offset});
+      if (is_new) thunk->second = table.Append(cpu_.stub, {&chunk, table.AppendPointer(call->target).offset}).offset;
+      call->target = {&chunk, thunk->second};
+    }
+    table.Finish();
+    chunk = table.chunk;
+    chunk.content = allocator_.Copy(table.content).data();
+    chunk.fixups = allocator_.NewArray<Fixup>(table.fixups.size());
+    std::ranges::copy(table.fixups, chunk.fixups.begin());
+    return &chunk;
+  }
+
+  const cpu::Cpu& cpu_;
+  BumpAllocator& allocator_;
+  std::unordered_set<const Chunk*> made_;
 };
-
-Error CheckLimits(const MemoryRequest& request) {
-  if (request.code_size > kMaxCodeSize) {
-    return Fail("its code takes " + ByteCount(request.code_size) + ", past the limit of " +
-                ByteCount(kMaxCodeSize));
-  }
-  if (request.code_size + request.data_size > kMaxImageSize) {
-    return Fail("it takes " + ByteCount(request.code_size + request.data_size) +
-                ", past the limit of " + ByteCount(kMaxImageSize));
-  }
-  return Error::success();
-}
-
-[[gnu::cold]] void AddCallIslands(Context& context, Layout& layout) {
-  FarCalls calls(context);
-  while (layout.request.code_size <= kMaxCodeSize && calls.AddIslands()) layout = Layout(context);
-}
-
-void CopyToItsAddress(const Section& section, Allocation& memory) {
-  jitlink::Block& block = *section.block;
-  if (block.isZeroFill()) return;
-  char* destination = memory.Writable(section.address(), section.size());
-  if (section.object) {
-    section.object->file->buffer().MoveOut(block.getContent(), destination);
-  } else {
-    llvm::copy(block.getContent(), destination);
-  }
-  block.setMutableContent({destination, block.getSize()});
-}
 
 }  // namespace
 
-Error PlaceBlocks(Context& context) {
-  Layout layout(context);
-  if (layout.SizeOf(Segment::kCode) >= cpu::kTraits.call_reach) AddCallIslands(context, layout);
-  MemoryRequest& request = layout.request;
-  if (Error error = CheckLimits(request)) return error;
-  request.reach = context.reach;
-  if (const Scope* scope = context.scope) {
-    request.grows = true;
-    request.earlier_code = scope->last_code;
-    // Links still to come may refer to this one and to any earlier one.
-    const AddressRange beside_all = request.reach.Intersect(scope->reach);
-    if (!beside_all.empty()) request.reach = beside_all;
-  }
-  Expected<Allocation> allocation = context.arena.Allocate(request);
-  if (!allocation) return allocation.takeError();
-  Allocation& memory = context.image->memory = std::move(*allocation);
-  context.near_end = std::max(memory.code().end, memory.data().begin + request.near_data_size);
-
-  // Reused code pages hold stale bytes, and gaps between constants must read as zeros.
-  const auto clear = [&](AddressRange range) {
-    std::memset(memory.Writable(range.begin, range.size()), 0, range.size());
-  };
-  const AddressRange constants = layout.RangeOf(Segment::kConstants, memory);
-  clear(constants);
-  if (context.keeps_data_with_code) {
-    const uint64_t end = RoundUpToPage(layout.RangeOf(Segment::kFarData, memory).end);
-    clear({constants.end, end});
-    context.data_in_code_pool = {layout.RangeOf(Segment::kData, memory).begin, end};
-  }
-  for (const Section* section : context.sections) {
-    if (section->segment == Segment::kThreadLocal) continue;
-    uint64_t address = layout.RangeOf(section->segment, memory).begin + section->address();
-    // With no data at all, an empty section's symbols still need an address within reach.
-    if (memory.data().empty() && !layout.IsInCodePool(section->segment)) {
-      address = memory.code().begin;
+Layout LayOut(Sections& sections, const ScanResult& scan, const cpu::Cpu& cpu, uint64_t page_size,
+              BumpAllocator& allocator) {
+  RangeThunks thunks(cpu, allocator);
+  Layout layout;
+  do {
+    layout = AssignOffsets(sections.chunks, scan.needs_data_beside_code, page_size);
+    if (layout.needs.code_size > kMaxCodeSize) {
+      Fail("its code takes ", ByteCount(layout.needs.code_size), ", past the limit of ", ByteCount(kMaxCodeSize));
     }
-    section->block->setAddress(llvm::orc::ExecutorAddr(address));
-    CopyToItsAddress(*section, memory);
-  }
-  for (const Segment segment : {Segment::kBulkConstants, Segment::kFarConstants}) {
-    const AddressRange pages = layout.RangeOf(segment, memory);
-    if (!pages.empty() && !layout.IsInCodePool(segment)) context.read_only_data.push_back(pages);
-  }
-  return Error::success();
+  } while (layout[Segment::kCode].range.size() >= cpu.call_reach && thunks.AddTo(sections.chunks));
+  const uint64_t size = layout.needs.code_size + layout.needs.data_size;
+  if (size > kMaxImageSize) Fail("it takes ", ByteCount(size), ", past the limit of ", ByteCount(kMaxImageSize));
+  layout.needs.reach = scan.reach;
+  return layout;
 }
 
-}  // namespace orclink
+void AssignAddresses(Layout& layout, Sections& sections, AddressRange code, AddressRange data) {
+  layout.code = code;
+  layout.data = data;
+  for (size_t index = 0; index < static_cast<size_t>(Segment::kThreadLocal); ++index) {
+    Layout::Extent& extent = layout.segments[index];
+    // With no data at all, an empty section's symbols still need an address within reach.
+    const uint64_t base = extent.is_with_code ? code.begin : (data.empty() ? code.end : data.begin);
+    extent.range = {base + extent.range.begin, base + extent.range.end};
+  }
+  for (Chunk* chunk : sections.chunks) chunk->address += layout[chunk->segment].range.begin;
+}
+
+}  // namespace orclink::link

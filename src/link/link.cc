@@ -1,158 +1,128 @@
 #include "link/link.h"
 
-#include <llvm/ADT/ScopeExit.h>
-
-#include <array>
+#include <algorithm>
 #include <utility>
 
-#include "link/passes.h"
+#include "link/diagnostics.h"
 
-namespace orclink {
-namespace {
+namespace orclink::link {
 
-constexpr std::array kPasses = {
-    ResolveSymbols,         //
-    CreateBlocks,           //
-    LayOutThreadLocals,     //
-    CreateEdges,            //
-    CheckUndefinedSymbols,  //
-    CollectFrames,          //
-    PlaceBlocks,            //
-    OpenThreadLocals,       //
-    ApplyFixups,            //
-    CollectInitializers,    //
-    RecordFunctionNames,    //
-    LinkDebugInfo,          //
-    SealImage,
-};
+Link::Link(const format::Format& format, format::Inputs inputs, Environment& environment, const EarlierLinks* earlier)
+    : format_(format),
+      inputs_(std::move(inputs)),
+      environment_(environment),
+      earlier_(earlier),
+      symbols_(earlier, environment, allocator_),
+      tables_(format.cpu(), allocator_) {}
 
-std::optional<Definition> DefinitionOf(const Context& context, const Symbol& symbol) {
-  if (symbol.origin != Symbol::Origin::kObject) return std::nullopt;
-  Definition definition{.address = symbol.value,
-                        .size = symbol.size,
-                        .file = symbol.object->file->name(),
-                        .is_hidden = symbol.is_hidden};
-  const Section* section = symbol.section;
-  if (!section) return definition;
-  const bool has_stub = symbol.is_ifunc && symbol.target.base;
-  definition.address = has_stub ? symbol.target.address() : section->address() + symbol.value;
-  const uint64_t room = section->size() - symbol.value;
-  definition.room = symbol.is_thread_local ? 0 : (symbol.size > 0 ? symbol.size : room);
-  if (symbol.is_thread_local) definition.tls_block = context.tls_block_symbol;
-  definition.is_code = section->segment == Segment::kCode && room > 0;
-  const bool writable = section->segment == Segment::kData || section->segment == Segment::kZeros ||
-                        section->segment == Segment::kFarData;
-  definition.can_hold_pointer =
-      writable && definition.room >= sizeof(void*) && definition.address % alignof(void*) == 0;
-  return definition;
-}
-
-}  // namespace
-
-Expected<Link> Link::Run(Inputs inputs, Instance& instance, Arena& arena, const Scope* scope) {
-  auto context = std::make_unique<Context>(std::move(inputs), instance, arena, scope);
-  for (const auto pass : kPasses) {
-    if (Error error = pass(*context)) return error;
+MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
+  const cpu::Cpu& cpu = format_.cpu();
+  symbols_.Resolve(inputs_);
+  if (const std::string duplicates = symbols_.DescribeDuplicates(); !duplicates.empty()) report(Error(duplicates));
+  imports_ = FindImports(symbols_, format_, environment_);
+  sections_ = CollectSections(symbols_, cpu, tables_, allocator_);
+  AssignTargets(symbols_, imports_, format_, environment_, sections_, tables_, allocator_);
+  scan_ = ScanRelocations(symbols_, cpu, environment_, tables_, allocator_);
+  if (!scan_.undefined_uses.empty()) {
+    report(Error(DescribeUndefinedSymbols(scan_.undefined_uses, symbols_.files, inputs_, earlier_, environment_)));
   }
-  return Link(std::move(context));
+  layout_ = LayOut(sections_, scan_, cpu, environment_.page_size, allocator_);
+  return layout_.needs;
 }
 
-std::pair<Link, Error> Link::Attempt(Inputs inputs, Instance& instance, Arena& arena) {
-  auto context = std::make_unique<Context>(std::move(inputs), instance, arena, nullptr);
-  Error first_error = Error::success();
-  for (const auto pass : kPasses) {
-    Error error = pass(*context);
-    if (!error) continue;
-    if (!first_error) std::swap(first_error, error);
-    consumeError(std::move(error));
-    // Duplicate and undefined symbols leave a graph that the other passes can still work on.
-    if (pass != ResolveSymbols && pass != CheckUndefinedSymbols) break;
+void Link::Place(AddressRange code, AddressRange data, Definitions& definitions) {
+  AssignAddresses(layout_, sections_, code, data);
+  for (const auto& [function, record] : scan_.unwind_records) {
+    if (!code.Contains(function.address())) Fail("the unwind record at ", DescribePlace(record), " is damaged");
   }
-  return {Link(std::move(context)), std::move(first_error)};
+  ListDefinitions(symbols_, definitions);
+  definitions_ = &definitions;
 }
 
-Link::Link(std::unique_ptr<Context> context)
-    : context_(std::move(context)), image_(context_->image.get()) {}
-
-Link::Link(Link&&) noexcept = default;
-
-Link::~Link() = default;
-
-std::optional<Definition> Link::Find(StringRef name) const {
-  const Symbol* symbol = context_->FindGlobal(name);
-  return symbol ? DefinitionOf(*context_, *symbol) : std::nullopt;
-}
-
-void Link::ForEachDefinition(StringRef prefix,
-                             llvm::function_ref<void(StringRef, const Definition&)> visit) const {
-  for (const Symbol* symbol : context_->globals) {
-    if (!symbol->name.starts_with(prefix)) continue;
-    if (const auto definition = DefinitionOf(*context_, *symbol)) visit(symbol->name, *definition);
+void Link::Copy(char* code, char* data, Copier copy) {
+  // Reused code pages hold stale bytes, and gaps between constants must read as zeros.
+  const uint64_t constants = layout_[Segment::kConstants].range.begin - layout_.code.begin;
+  std::fill(code + constants, code + layout_.needs.code_size, 0);
+  for (Chunk* chunk : sections_.chunks) {
+    if (chunk->segment == Segment::kThreadLocal) {
+      if (chunk->content) chunk->output = tables_.tls_plan.initial_values.data() + chunk->address;
+    } else if (layout_[chunk->segment].is_with_code) {
+      chunk->output = code + (chunk->address - layout_.code.begin);
+    } else if (!layout_.data.empty()) {
+      chunk->output = data + (chunk->address - layout_.data.begin);
+    }
+    if (chunk->content && chunk->file) {
+      copy(*chunk->file->object, {chunk->content, chunk->size}, chunk->output);
+    } else if (chunk->content) {
+      std::copy_n(chunk->content, chunk->size, chunk->output);
+    } else if (chunk->segment == Segment::kCode) {
+      std::fill_n(chunk->output, chunk->size, 0);
+    }
+  }
+  if (sections_.header) format_.WriteHeader(sections_.header->output, layout_.code, layout_.data);
+  // The initial values may hold addresses, and must be final before any thread gets a copy.
+  for (const Chunk* chunk : sections_.chunks) {
+    if (chunk->segment == Segment::kThreadLocal) ApplyFixups(*chunk, layout_, tables_, format_.cpu());
   }
 }
 
-void Link::ForEachImport(llvm::function_ref<void(const Import&)> visit) const {
-  for (const Symbol* symbol : context_->globals) {
-    const bool is_builtin = symbol->origin == Symbol::Origin::kBuiltin;
-    if (!is_builtin && symbol->origin != Symbol::Origin::kHost) continue;
-    visit({symbol->name, is_builtin ? 0 : symbol->target.address(), is_builtin,
-           /*is_weak=*/!symbol->is_required});
+void Link::BindDeferredImports() {
+  for (auto& [symbol, import, deferred] : imports_) {
+    if (!deferred) continue;
+    import = environment_.Find(symbol->name, /*is_hidden=*/false, symbol->is_thread_local);
+    deferred->address = import.address;
   }
 }
 
-void Link::ForEachMissingImport(llvm::function_ref<void(const Import&)> visit) const {
-  for (const Symbol* symbol : context_->globals) {
-    if (symbol->origin != Symbol::Origin::kNowhere) continue;
-    visit({.name = symbol->name, .is_weak = !symbol->is_required});
+Initializers Link::Relocate() {
+  tables_.TakeThreadLocalAnswers();
+  for (const Chunk* chunk : sections_.chunks) ApplyFixups(*chunk, layout_, tables_, format_.cpu());
+  return ListInitializers(sections_, tables_);
+}
+
+const Definition* Link::Find(Name name) const {
+  const Symbol* symbol = definitions_ ? symbols_.Find(name) : nullptr;
+  return symbol && symbol->definition != Symbol::kNone ? &definitions_->list[symbol->definition] : nullptr;
+}
+
+void Link::ForEachImport(ImportVisitor visit) const {
+  for (const auto& [symbol, import, deferred] : imports_) {
+    if (symbol->is_referenced) visit(symbol->name.text(), import, !symbol->is_required && !symbol->file);
   }
 }
 
-Link::Sizes Link::sizes() const {
-  Sizes sizes;
-  for (const Section* section : context_->sections) {
-    (section->segment == Segment::kCode ? sizes.code : sizes.data) += section->size();
+void Link::ForEachMissingImport(ImportVisitor visit) const {
+  for (const Symbol* symbol : symbols_.globals) {
+    if (symbol->origin == Symbol::Origin::kNowhere && symbol->is_referenced) {
+      visit(symbol->name.text(), {}, !symbol->is_required);
+    }
   }
-  return sizes;
 }
 
-bool Link::HasVariables() const {
-  return !image_->memory.data().empty() || !context_->data_in_code_pool.empty();
-}
-
-std::vector<StringRef> Link::ObjectNames() const {
-  std::vector<StringRef> names;
-  names.reserve(context_->objects.size());
-  for (const Object* object : context_->objects) names.emplace_back(object->file->name());
-  return names;
-}
-
-const Initializers& Link::initializers() const { return context_->initializers; }
-
-std::unique_ptr<Image> Link::TakeImage() { return std::move(context_->image); }
-
-void Link::AddTo(Scope& scope) const {
-  // This link defines no name and keeps no group that the scope had already.
-  llvm::scope_exit undo([&, archive_count = scope.archives.size()] {
-    ForEachDefinition("",
-                      [&](StringRef name, const Definition&) { scope.definitions.erase(name); });
-    for (const auto& group : context_->comdat_groups) scope.comdat_groups.erase(group.val());
-    scope.archives.resize(archive_count);
-  });
-  ForEachDefinition("", [&](StringRef name, Definition definition) {
-    definition.file = scope.strings.save(definition.file);
-    definition.tls_block = scope.strings.save(definition.tls_block);
-    scope.definitions.try_emplace(name, definition);
-  });
-  for (const auto& group : context_->comdat_groups) scope.comdat_groups.insert(group.val());
-  for (const auto& placed : context_->inputs.archives) scope.archives.push_back(placed.archive);
-  if (!context_->tls_block_symbol.empty()) {
-    scope.carrier_of_tls_block[context_->tls_block_symbol] = image_->thread_locals->path();
+void Link::AddTo(EarlierLinks& earlier) const {
+  // All that can fail comes first. An archive that is listed but not yet indexed is harmless.
+  std::vector<Name> groups;
+  for (const auto& [name, unused] : symbols_.groups) groups.push_back(name.MovedTo(earlier.group_names.Copy(name.text()).data()));
+  earlier.groups.Reserve(earlier.groups.size() + groups.size());
+  std::vector<const format::Archive*> archives;
+  size_t symbol_count = earlier.archive_symbols.size();
+  for (const auto& [archive, objects_before, is_whole] : inputs_.archives) {
+    if (is_whole || earlier.archives[archive]) continue;
+    archives.push_back(archive.get());
+    symbol_count += archive->index().size();
   }
-  const uint64_t code = image_->memory.code().begin;
-  scope.reach =
-      scope.reach.Intersect(WithinReachOf(code)).Intersect(WithinReachOf(context_->near_end));
-  scope.last_code = code;
-  undo.release();
+  earlier.archive_symbols.Reserve(symbol_count);
+
+  for (const Name& name : groups) earlier.groups.Insert(name);
+  for (const format::Archive* archive : archives) {
+    for (const auto& [name, member] : archive->index()) {
+      earlier.archive_symbols.Insert(name, {member, earlier.member_count + (member - archive->members().data())});
+    }
+    earlier.member_count += archive->members().size();
+  }
+  for (const auto& placed : inputs_.archives) {
+    if (!placed.is_whole) earlier.archives[placed.archive] = true;
+  }
 }
 
-}  // namespace orclink
+}  // namespace orclink::link

@@ -1,73 +1,86 @@
+// The linker: a pure function from objects, and answers about the names that they lack, to an image.
+//
+// It does what ld does. It chooses one definition for each name, lays the sections out in segments,
+// adds a global offset table and stubs for what lies outside, and patches every reference. Unlike
+// ld's, its output is not a file but bytes for addresses that the caller chooses, so nothing is left
+// for a dynamic loader to do. It knows no object format, makes no system call, and runs no code.
+//
+// The caller takes it through these steps, in order, and finds memory between the first two:
+//
+//   Plan          resolves symbols and scans relocations; says how much memory is needed, and where
+//   Place         takes the addresses
+//   Copy          writes the sections to the caller's buffers; the thread-locals' plan is then ready
+//   Relocate      patches them
+//
+// passes.h lists the passes behind these.
 #pragma once
 
-#include <llvm/ADT/STLFunctionalExtras.h>
-
-#include <cstdint>
-#include <memory>
 #include <optional>
-#include <utility>
+#include <string>
 #include <vector>
 
-#include "input/inputs.h"
-#include "link/scope.h"
-#include "memory/arena.h"
-#include "runtime/image.h"
-#include "runtime/instance.h"
+#include "format/inputs.h"
+#include "link/interface.h"
+#include "link/passes.h"
 #include "support/error.h"
 
-namespace orclink {
+namespace orclink::link {
 
-struct Context;
-
-// A name that the objects use and that the loader or the process supplied.
-struct Import {
-  StringRef name;
-  uint64_t host_address = 0;  // 0 for a builtin or a thread-local.
-  bool is_builtin = false;
-  bool is_weak = false;
-};
-
-// A finished link: the image is in memory and executable, but none of its code has run. Dropping
-// this before TakeImage leaves nothing behind. Names point into it.
-class Link {
+class Link : NoCopy {
  public:
-  // `scope` is null for a module that cannot grow.
-  static Expected<Link> Run(Inputs inputs, Instance& instance, Arena& arena, const Scope* scope);
-  // For reports. Gives the error that Run would, and a link that went as far as it could, which
-  // may have no memory and must never be started.
-  static std::pair<Link, Error> Attempt(Inputs inputs, Instance& instance, Arena& arena);
-  Link(Link&&) noexcept;
-  ~Link();
+  // Gets a section's object, its content, and where that goes.
+  using Copier = FunctionRef<void(const format::Object&, std::string_view, char*)>;
 
-  // These see only what this link defines.
-  std::optional<Definition> Find(StringRef name) const;
-  void ForEachDefinition(StringRef prefix,
-                         llvm::function_ref<void(StringRef, const Definition&)> visit) const;
-  void ForEachImport(llvm::function_ref<void(const Import&)> visit) const;
-  // What nothing supplies: weak references, and in a failed Attempt the others.
-  void ForEachMissingImport(llvm::function_ref<void(const Import&)> visit) const;
+  // `earlier` is null for a module that cannot grow.
+  Link(const format::Format& format, format::Inputs inputs, Environment& environment, const EarlierLinks* earlier);
 
-  struct Sizes {
-    uint64_t code = 0;
-    uint64_t data = 0;  // Constants, variables and one thread's thread-locals.
-  };
-  Sizes sizes() const;
-  bool HasVariables() const;
-  // In link order, with the archive members that were needed.
-  std::vector<StringRef> ObjectNames() const;
+  // `report` gets duplicate and undefined symbols. If it returns, the link goes on without them,
+  // which gives an image that can be described but must never run.
+  MemoryNeeds Plan(FunctionRef<void(const Error&)> report);
+  void Place(AddressRange code, AddressRange data, Definitions& definitions);
+  // `data` must hold zeros.
+  void Copy(char* code, char* data, Copier copy);
+  format::TlsPlan& tls_plan() { return tables_.tls_plan; }
+  // Asks the environment again for the imports that it put off.
+  void BindDeferredImports();
+  // It may be repeated.
+  Initializers Relocate();
 
-  const Initializers& initializers() const;
-  Image& image() const { return *image_; }
-  std::unique_ptr<Image> TakeImage();
+  // A global symbol that this link defines. Null before Place.
+  const Definition* Find(Name name) const;
 
-  // Lets later links use this one. A failure changes nothing that they could see.
-  void AddTo(Scope& scope) const;
+  // Gets a name, where it was found, and whether every reference to it is weak.
+  using ImportVisitor = FunctionRef<void(std::string_view, const Import&, bool)>;
+  void ForEachImport(ImportVisitor visit) const;
+  // The names that were found nowhere, likewise.
+  void ForEachMissingImport(ImportVisitor visit) const;
+
+  // These are for the loader, once the image is placed.
+  const Layout& layout() const { return layout_; }
+  const std::vector<UnwindRecord>& unwind_records() const { return scan_.unwind_records; }
+  const std::vector<InputFile*>& files() const { return symbols_.files; }
+  const std::vector<Symbol*>& globals() const { return symbols_.globals; }
+  const std::vector<Chunk*>& chunks() const { return sections_.chunks; }
+  const Chunk& stubs() const { return tables_.stubs.chunk; }
+
+  // Lets later links use this one's groups and archives. A failure changes nothing.
+  void AddTo(EarlierLinks& earlier) const;
 
  private:
-  explicit Link(std::unique_ptr<Context> context);
+  const format::Format& format_;
+  const format::Inputs inputs_;
+  Environment& environment_;
+  const EarlierLinks* earlier_;
+  BumpAllocator allocator_;
 
-  std::unique_ptr<Context> context_;
-  Image* image_;
+  // What each pass gives.
+  SymbolTable symbols_;
+  std::vector<BoundImport> imports_;
+  Tables tables_;
+  Sections sections_;
+  ScanResult scan_;
+  Layout layout_;
+  const Definitions* definitions_ = nullptr;
 };
 
-}  // namespace orclink
+}  // namespace orclink::link

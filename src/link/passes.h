@@ -1,51 +1,105 @@
-// The passes of a link, in the order in which Link::Run calls them.
+// The passes of a link after symbol resolution, in the order in which Link calls them. A parameter
+// that is not const is one that the pass changes.
 #pragma once
 
-#include "link/context.h"
-#include "support/error.h"
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
 
-namespace orclink {
+#include "link/chunk.h"
+#include "link/symbol_table.h"
+#include "link/tables.h"
 
-// symbols.cc: picks one definition for each name, pulling archive members as they are needed.
-Error ResolveSymbols(Context& context);
+namespace orclink::link {
 
-// sections.cc: makes a block for each section and common symbol, and chooses its segment.
-Error CreateBlocks(Context& context);
+// ---- imports.cc ----
 
-// thread_locals.cc: gives each thread-local its offset in the link's block.
-Error LayOutThreadLocals(Context& context);
+struct BoundImport {
+  Symbol* symbol = nullptr;
+  Import import;
+  Chunk* deferred = nullptr;  // Its address will be the import's.
+};
 
-// edges.cc: turns relocations into edges, binding imports and filling the GOT as it meets them.
-Error CreateEdges(Context& context);
+// Looks outside the module for each name that it lacks, and for what overrides its own.
+std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format& format,
+                                     Environment& environment);
 
-// undefined.cc: fails with every symbol that nothing defines.
-Error CheckUndefinedSymbols(Context& context);
+// ---- sections.cc ----
 
-// frames.cc: finds each function's record in .eh_frame.
-Error CollectFrames(Context& context);
+struct Sections {
+  std::vector<Chunk*> chunks;  // All that take memory. Within a segment, this is their order.
+  NameTable<std::vector<Chunk*>> gathered;  // By output name.
+  const Chunk* init_function = nullptr;     // Made of the kInitCode sections, if there are any.
+  const Chunk* fini_function = nullptr;
+  Chunk* header = nullptr;  // Only if an object asks for it.
+};
 
-// layout.cc: allocates memory within reach of what the edges need, and copies the blocks into it.
-Error PlaceBlocks(Context& context);
+// Chooses each section's segment, gives common symbols their memory, and lays out the thread-local
+// block.
+Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables, BumpAllocator& allocator);
 
-// thread_locals.cc: asks glibc for the link's block and for the values that its GOT needs.
-Error OpenThreadLocals(Context& context);
+// ---- imports.cc ----
 
-// fixups.cc: has JITLink apply the edges.
-Error ApplyFixups(Context& context);
+// Sets the target of every global symbol, making stubs and thunks for those that need one.
+void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports, const format::Format& format,
+                   const Environment& environment, Sections& sections, Tables& tables,
+                   BumpAllocator& allocator);
 
-// initializers.cc: lists constructors and destructors in a shared library's order.
-Error CollectInitializers(Context& context);
+// ---- relocations.cc ----
 
-// function_names.cc: keeps what tracebacks and profilers need.
-Error RecordFunctionNames(Context& context);
+struct UnwindRecord {
+  Target function;
+  Site record;
+};
 
-// debug_info.cc: if a debugger is there, links the objects' DWARF into a file for it.
-Error LinkDebugInfo(Context& context);
+struct ScanResult {
+  std::vector<std::pair<const Symbol*, Site>> undefined_uses;
+  std::vector<UnwindRecord> unwind_records;
+  // Where the image must lie for its short references to absolute addresses.
+  AddressRange reach = AddressRange::Everything();
+  // AArch64's tiny code model reaches 1 MiB, so the data must directly follow the code.
+  bool needs_data_beside_code = false;
+};
 
-// frames.cc: makes the code executable and shows its frames to the unwinder.
-Error SealImage(Context& context);
+// Turns each section's relocations into fixups, filling the tables as it goes.
+ScanResult ScanRelocations(SymbolTable& symbols, const cpu::Cpu& cpu, const Environment& environment,
+                           Tables& tables, BumpAllocator& allocator);
 
-// For passes that must finish one section early.
-Error ApplyFixupsIn(Context& context, const Section& section);
+// ---- layout.cc ----
 
-}  // namespace orclink
+struct Layout {
+  struct Extent {
+    AddressRange range;  // Offsets until AssignAddresses, then addresses.
+    uint64_t alignment = 1;
+    bool is_with_code = false;
+  };
+
+  Extent& operator[](Segment segment) { return segments[static_cast<size_t>(segment)]; }
+  const Extent& operator[](Segment segment) const { return segments[static_cast<size_t>(segment)]; }
+
+  std::array<Extent, static_cast<size_t>(Segment::kOutside) + 1> segments;
+  MemoryNeeds needs;
+  AddressRange code;
+  AddressRange data;
+};
+
+// Gives each chunk its offset in its segment. Where calls would not reach, it adds thunks.
+Layout LayOut(Sections& sections, const ScanResult& scan, const cpu::Cpu& cpu, uint64_t page_size,
+              BumpAllocator& allocator);
+
+void AssignAddresses(Layout& layout, Sections& sections, AddressRange code, AddressRange data);
+
+// ---- fixups.cc ----
+
+// Patches a chunk that has been copied to its output. It may be repeated.
+void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables, const cpu::Cpu& cpu);
+
+// ---- results.cc ----
+
+Initializers ListInitializers(const Sections& sections, const Tables& tables);
+
+void ListDefinitions(SymbolTable& symbols, Definitions& definitions);
+
+}  // namespace orclink::link

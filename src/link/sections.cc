@@ -1,161 +1,175 @@
-#include <llvm/ADT/STLExtras.h>
-
-#include <array>
+// Decides which segment each input section goes to, and in what order.
+#include <algorithm>
 
 #include "link/passes.h"
+#include "support/error.h"
 #include "support/limits.h"
-#include "support/text.h"
 
-namespace orclink {
+namespace orclink::link {
 namespace {
+
+using Role = format::Section::Role;
 
 // Below this, a segment of its own costs more in mappings and system calls than it saves.
 constexpr uint64_t kBulkSize = kMiB;
 
-Segment SegmentOf(const Section& section) {
-  const Elf64_Shdr& header = *section.header;
-  if (header.sh_flags & SHF_TLS) return Segment::kThreadLocal;
-  if (header.sh_flags & SHF_EXECINSTR) return Segment::kCode;
-  const bool far = header.sh_flags & cpu::kTraits.large_section_flag;
-  if (!(header.sh_flags & SHF_WRITE)) return far ? Segment::kFarConstants : Segment::kConstants;
-  if (far) return Segment::kFarData;
-  if (header.sh_type == SHT_NOBITS) return Segment::kZeros;
-  // These are marked writable only so that a dynamic loader can relocate them.
-  const bool relocated_once =
-      header.sh_type == SHT_INIT_ARRAY || header.sh_type == SHT_FINI_ARRAY ||
-      section.name() == ".data.rel.ro" || section.name().starts_with(".data.rel.ro.");
-  return relocated_once ? Segment::kConstants : Segment::kData;
-}
-
-void AddObjectSections(Context& context, Object& object) {
-  for (Section& section : object.sections) {
-    const Elf64_Shdr& header = *section.header;
-    if (!ObjectFile::IsLoaded(header) || section.is_discarded) continue;
-    context.CreateBlock(section, object.file->ContentOf(header).data(), header.sh_size,
-                        header.sh_addralign);
-    section.segment = SegmentOf(section);
-    context.sections.push_back(&section);
+Segment SegmentOf(const format::Section& section) {
+  switch (section.role) {
+    case Role::kCode:
+    case Role::kInitCode:
+    case Role::kFiniCode:
+      return Segment::kCode;
+    case Role::kThreadLocal:
+      return Segment::kThreadLocal;
+    case Role::kData:
+      if (section.is_far) return Segment::kFarData;
+      return section.content ? Segment::kData : Segment::kZeros;
+    default:
+      return section.is_far && section.role == Role::kConstants ? Segment::kFarConstants : Segment::kConstants;
   }
 }
 
-void AllocateCommonSymbol(Context& context, Symbol& symbol) {
-  Section& section = context.New<Section>();
-  context.CreateBlock(section, nullptr, symbol.size, /*alignment=*/symbol.value);
-  section.segment = symbol.is_far ? Segment::kFarData : Segment::kZeros;
-  if (symbol.is_thread_local) section.segment = Segment::kThreadLocal;
-  context.sections.push_back(&section);
+Chunk& AllocateCommonSymbol(Symbol& symbol, BumpAllocator& allocator) {
+  Chunk& chunk = allocator.New<Chunk>();
+  chunk.size = symbol.size;
+  chunk.alignment = std::max<uint64_t>(symbol.value, 1);
+  chunk.segment = symbol.is_far ? Segment::kFarData : Segment::kZeros;
+  if (symbol.is_thread_local) chunk.segment = Segment::kThreadLocal;
   symbol.origin = Symbol::Origin::kObject;
-  symbol.section = &section;
+  symbol.chunk = &chunk;
   symbol.value = 0;
+  return chunk;
 }
 
-// A few constants go with the code. Many get read-only pages, which are not executable and need no
-// unwind slots.
-Error BalanceSegments(Context& context) {
+// A few constants go with the code. Many get read-only pages, which are not executable. A little far
+// data goes with the near data.
+void BalanceSegments(const std::vector<Chunk*>& chunks) {
+  const auto is_far = [](const Chunk* chunk) {
+    return chunk->segment == Segment::kFarConstants || chunk->segment == Segment::kFarData;
+  };
   uint64_t total = 0;
   uint64_t constants = 0;
-  uint64_t far = 0;
-  const auto is_far = [](const Section* section) {
-    return section->segment == Segment::kFarConstants || section->segment == Segment::kFarData;
-  };
-  for (const Section* section : context.sections) {
-    total += section->size();
-    if (total > kMaxImageSize) {
-      return Fail("its sections add up to more than the limit of " + ByteCount(kMaxImageSize));
-    }
-    if (section->segment == Segment::kConstants) constants += section->size();
-    if (is_far(section)) far += section->size();
+  uint64_t far_size = 0;
+  for (const Chunk* chunk : chunks) {
+    total += chunk->size;
+    if (total > kMaxImageSize) Fail("its sections add up to more than the limit of ", ByteCount(kMaxImageSize));
+    if (chunk->segment == Segment::kConstants) constants += chunk->size;
+    if (is_far(chunk)) far_size += chunk->size;
   }
-  for (Section* section : context.sections) {
-    Segment& segment = section->segment;
-    if (far < kBulkSize && is_far(section)) {
-      segment = segment == Segment::kFarData ? Segment::kData : Segment::kConstants;
-    } else if (constants >= kBulkSize && segment == Segment::kConstants &&
-               section->name() != ".eh_frame") {
-      segment = Segment::kBulkConstants;
+  for (Chunk* chunk : chunks) {
+    if (far_size < kBulkSize && is_far(chunk)) {
+      chunk->segment = chunk->segment == Segment::kFarData ? Segment::kData : Segment::kConstants;
+    } else if (constants >= kBulkSize && chunk->segment == Segment::kConstants && chunk->input->role != Role::kUnwind) {
+      chunk->segment = Segment::kBulkConstants;
     }
   }
-  return Error::success();
 }
 
-// Nothing may rely on the order of the sections that compilers name.
-bool HasCompilersName(const Section& section) {
-  constexpr std::array kPrefixes = {
-      ".text",  ".rodata", ".data",  ".bss",   ".gcc_except_table", ".eh_frame",
-      ".tdata", ".tbss",   ".note",  ".ctors", ".init_array",       ".fini_array",
-      ".dtors", ".ltext",  ".ldata", ".lbss",  ".lrodata"};
-  const StringRef name = section.name();
-  return llvm::any_of(kPrefixes, [&](StringRef prefix) {
-    return name.starts_with(prefix) && (name.size() == prefix.size() || name[prefix.size()] == '.');
-  });
-}
-
-// Every object's section X joins one array. __start_X and __stop_X bound it, or the program puts
-// markers of its own in the first and the last object.
-void GatherNamedRanges(Context& context) {
-  for (const Symbol* symbol : context.globals) {
-    StringRef name = symbol->name;
-    if (symbol->origin == Symbol::Origin::kUnknown &&
-        (name.consume_front("__start_") || name.consume_front("__stop_")) && !name.empty()) {
-      context.named_ranges.try_emplace(name);
-    }
-  }
-  if (context.objects.size() > 1) {
-    for (const Section* section : context.sections) {
-      if (!section->object || HasCompilersName(*section)) continue;
-      context.named_ranges.try_emplace(section->name());
-    }
-  }
-  if (context.named_ranges.empty()) return;
-  std::vector<std::vector<Section*>*> ranges;
-  llvm::erase_if(context.sections, [&](Section* section) {
-    if (!section->object || section->segment == Segment::kThreadLocal) return false;
-    const auto range = context.named_ranges.find(section->name());
-    if (range == context.named_ranges.end()) return false;
-    if (range->second.empty()) ranges.push_back(&range->second);
-    range->second.push_back(section);
+// Sections of one output name form an array, which a program walks between two markers.
+void GatherByName(Sections& sections) {
+  std::erase_if(sections.chunks, [&](Chunk* chunk) {
+    if (!chunk->input || !chunk->input->is_gathered) return false;
+    sections.gathered.Insert(chunk->input->output_name()).first.push_back(chunk);
     return true;
   });
-  for (std::vector<Section*>* range : ranges) {
+  for (const auto& entry : sections.gathered) {
+    std::vector<Chunk*>& parts = sections.gathered.Insert(entry.first).first;
+    const auto suffix = [](const Chunk* part) { return part->input->suffix(); };
+    if (!std::ranges::is_sorted(parts, {}, suffix)) std::ranges::stable_sort(parts, {}, suffix);
     // One object's part may be writable, because it holds pointers, where another's is not.
-    const auto any_has = [&](uint64_t flag) {
-      return llvm::any_of(*range, [&](Section* part) { return part->header->sh_flags & flag; });
+    const auto any_is = [&](Role role) {
+      return std::ranges::any_of(parts, [&](const Chunk* part) { return part->input->role == role; });
     };
-    Segment segment = range->front()->segment;
-    if (any_has(SHF_EXECINSTR)) segment = Segment::kCode;
-    if (any_has(SHF_WRITE) && segment != Segment::kFarData) segment = Segment::kData;
+    Segment segment = parts.front()->segment;
+    if (any_is(Role::kCode)) segment = Segment::kCode;
+    if (any_is(Role::kData) && segment != Segment::kFarData && parts.size() > 1) segment = Segment::kData;
     // Code and variables that share a name cannot share pages.
-    const bool can_join = !any_has(SHF_EXECINSTR) || !any_has(SHF_WRITE);
-    uint64_t alignment = 1;
-    for (Section* part : *range) {
+    const bool can_join = !any_is(Role::kCode) || !any_is(Role::kData);
+    for (Chunk* part : parts) {
       if (can_join) part->segment = segment;
-      alignment = std::max(alignment, part->block->getAlignment());
+      part->first_gathered = parts.front();
+      parts.front()->alignment = std::max(parts.front()->alignment, part->alignment);
+      sections.chunks.push_back(part);
     }
-    range->front()->block->setAlignment(alignment);
-    llvm::append_range(context.sections, *range);
   }
+}
+
+// Fragments of start-up code run one into the next. A C runtime's first and last objects would
+// give them a prologue and an epilogue, and a linker would fill the gaps with no-ops.
+const Chunk* MakeFunctionOf(Role role, std::vector<Chunk*>& chunks, const cpu::Cpu& cpu, BumpAllocator& allocator) {
+  std::vector<Chunk*> fragments;
+  std::erase_if(chunks, [&](Chunk* chunk) {
+    const bool is_fragment = chunk->input && chunk->input->role == role;
+    if (is_fragment) fragments.push_back(chunk);
+    return is_fragment;
+  });
+  if (fragments.empty()) return nullptr;
+  const size_t first = chunks.size();
+  uint64_t size = 0;
+  const auto add_code = [&](std::string code, uint64_t next_alignment) {
+    if (next_alignment > 64 * kKiB) Fail("a fragment of start-up code asks for too great an alignment");
+    const uint64_t padded_size = AlignUp(size + code.size(), next_alignment) - size;
+    while (code.size() < padded_size) code += cpu.nop;
+    chunks.push_back(&(allocator.New<Chunk>() = {
+        .content = allocator.Copy(code).data(), .size = padded_size, .segment = Segment::kCode}));
+    size += padded_size;
+  };
+  for (Chunk* fragment : fragments) {
+    add_code(std::string(fragment == fragments.front() ? cpu.prologue : ""), fragment->alignment);
+    chunks.push_back(fragment);
+    size += fragment->size;
+    chunks[first]->alignment = std::max({chunks[first]->alignment, fragment->alignment, 16U});
+  }
+  add_code(std::string(cpu.epilogue), 1);
+  return chunks[first];
+}
+
+// Initial values come first, so that the zeros need no copy.
+void LayOutThreadLocals(const std::vector<Chunk*>& chunks, format::TlsPlan& plan) {
+  uint64_t initialized_size = 0;
+  for (const bool is_initialized : {true, false}) {
+    for (Chunk* chunk : chunks) {
+      if (chunk->segment != Segment::kThreadLocal || (chunk->content != nullptr) != is_initialized) continue;
+      chunk->address = AlignUp(plan.size, chunk->alignment);
+      plan.has_block = true;
+      plan.size = chunk->address + chunk->size;
+      plan.alignment = std::max<uint64_t>(plan.alignment, chunk->alignment);
+    }
+    if (is_initialized) initialized_size = plan.size;
+  }
+  if (plan.size > kMaxThreadLocalSize) {
+    Fail("its thread-locals take ", ByteCount(plan.size), ", past the limit of ", ByteCount(kMaxThreadLocalSize));
+  }
+  plan.initial_values.resize(initialized_size);
 }
 
 }  // namespace
 
-Error CreateBlocks(Context& context) {
-  for (Object* object : context.objects) AddObjectSections(context, *object);
-  for (Symbol* symbol : context.globals) {
-    if (symbol->origin == Symbol::Origin::kCommon) AllocateCommonSymbol(context, *symbol);
+Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables, BumpAllocator& allocator) {
+  Sections sections;
+  std::vector<Chunk*>& chunks = sections.chunks;
+  chunks.reserve(32);
+  for (const InputFile* file : symbols.files) {
+    for (size_t index = 0; index < file->chunks.size(); ++index) {
+      if (!file->IsLinked(index)) continue;
+      Chunk& chunk = file->chunks[index];
+      chunk.content = chunk.input->content;
+      chunk.size = chunk.input->size;
+      chunk.alignment = chunk.input->alignment;
+      chunk.segment = SegmentOf(*chunk.input);
+      chunks.push_back(&chunk);
+    }
   }
-  if (Error error = BalanceSegments(context)) return error;
-  GatherNamedRanges(context);
-
-  // These grow as edges are made.
-  const auto add_table = [&](Section& section, Segment segment) {
-    context.CreateBlock(section, nullptr, 0, 16);
-    section.segment = segment;
-    context.sections.push_back(&section);
-  };
-  add_table(context.stubs.section, Segment::kCode);
-  add_table(context.got.section, Segment::kConstants);
-  add_table(context.ifunc_slots, Segment::kData);
-  return Error::success();
+  for (Symbol* symbol : symbols.globals) {
+    if (symbol->origin == Symbol::Origin::kCommon) chunks.push_back(&AllocateCommonSymbol(*symbol, allocator));
+  }
+  BalanceSegments(chunks);
+  GatherByName(sections);
+  sections.init_function = MakeFunctionOf(Role::kInitCode, chunks, cpu, allocator);
+  sections.fini_function = MakeFunctionOf(Role::kFiniCode, chunks, cpu, allocator);
+  LayOutThreadLocals(chunks, tables.tls_plan);
+  chunks.insert(chunks.end(), {&tables.stubs.chunk, &tables.got.chunk, &tables.indirect_slots.chunk});
+  return sections;
 }
 
-}  // namespace orclink
+}  // namespace orclink::link

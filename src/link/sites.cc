@@ -1,24 +1,20 @@
-#include "link/sites.h"
-
-#include <llvm/ADT/STLExtras.h>
-
+#include <algorithm>
 #include <iterator>
-#include <utility>
 
+#include "link/diagnostics.h"
 #include "support/text.h"
 
-namespace orclink {
+namespace orclink::link {
 
 std::string DescribePlace(Site site) {
-  if (!site.section->object) return "a table that the linker made";
-  return Printable(site.section->object->file->name()) + " (" + Printable(site.section->name()) +
-         "+" + Hex(site.offset) + ")";
+  if (!site.chunk->file) return "a table that the linker made";
+  return Concat(Printable(site.chunk->file->object->name), " (", Printable(site.chunk->input->name), "+0x",
+                Hex(site.offset), ")");
 }
 
 std::string SiteNamer::User(Site site) {
   const std::string symbol = EnclosingSymbol(site);
-  if (symbol.empty()) return DescribePlace(site);
-  return symbol + " in " + Printable(site.section->object->file->name());
+  return symbol.empty() ? DescribePlace(site) : symbol + " in " + Printable(site.chunk->file->object->name);
 }
 
 std::string SiteNamer::UserAndPlace(Site site) {
@@ -27,30 +23,25 @@ std::string SiteNamer::UserAndPlace(Site site) {
 }
 
 std::string SiteNamer::EnclosingSymbol(Site site) {
-  const Object* object = site.section->object;
-  if (!object) return "";
-  const ObjectFile& file = *object->file;
-  const auto position = [&](const Elf64_Sym* symbol) {
-    return std::pair<uint64_t, uint64_t>(file.SectionIndexOf(*symbol), symbol->st_value);
-  };
-  const auto [entry, is_new] = sorted_symbols_.try_emplace(object);
-  std::vector<const Elf64_Sym*>& symbols = entry->second;
+  const InputFile* file = site.chunk->file;
+  if (!file) return "";
+  using Position = std::pair<uint64_t, uint64_t>;
+  const auto position = [](const format::Symbol* symbol) { return Position(symbol->section, symbol->value); };
+  const auto [entry, is_new] = sorted_symbols_.try_emplace(file);
+  std::vector<const format::Symbol*>& symbols = entry->second;
   if (is_new) {
-    for (const Elf64_Sym& symbol : file.symbols()) {
-      if (symbol.st_size > 0 || ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
-        symbols.push_back(&symbol);
+    for (const format::Symbol& symbol : file->object->symbols) {
+      const bool is_label = symbol.size == 0 && symbol.binding == format::Symbol::Binding::kLocal;
+      if (symbol.kind == format::Symbol::Kind::kInSection && !is_label) symbols.push_back(&symbol);
     }
-    llvm::stable_sort(symbols,
-                      [&](auto* left, auto* right) { return position(left) < position(right); });
+    std::ranges::stable_sort(symbols, {}, position);
   }
-  const std::pair<uint64_t, uint64_t> wanted(site.section - object->sections.data(), site.offset);
-  const auto after =
-      llvm::partition_point(symbols, [&](auto* symbol) { return position(symbol) <= wanted; });
+  const Position wanted(site.chunk - file->chunks.data(), site.offset);
+  const auto after = std::ranges::upper_bound(symbols, wanted, {}, position);
   if (after == symbols.begin()) return "";
-  const Elf64_Sym* symbol = *std::prev(after);
-  const bool covers = position(symbol).first == wanted.first &&
-                      (symbol->st_size == 0 || site.offset - symbol->st_value < symbol->st_size);
-  return covers ? Demangled(file.NameOf(*symbol)) : "";
+  const format::Symbol& symbol = **std::prev(after);
+  const bool covers = symbol.section == wanted.first && (symbol.size == 0 || site.offset - symbol.value < symbol.size);
+  return covers ? Demangled(symbol.name) : "";
 }
 
-}  // namespace orclink
+}  // namespace orclink::link

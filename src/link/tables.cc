@@ -1,64 +1,116 @@
 #include "link/tables.h"
 
-#include <llvm/Support/MathExtras.h>
+#include "support/bytes.h"
 
-namespace orclink {
+namespace orclink::link {
 namespace {
 
-constexpr uint32_t kPointerSize = 8;
+using format::Referent;
 
-Target NextStub(Context& context) {
-  return context.StartOf(context.stubs.section) + context.stubs.content.size();
-}
-
-Target AddStubThrough(Context& context, Target pointer) {
-  const Target stub = NextStub(context);
-  cpu::AppendStub(context.stubs.content, *context.stubs.section.block, *pointer.base,
-                  pointer.offset);
-  return stub;
-}
+size_t TlsEntrySize(Referent referent) { return referent == Referent::kTlsThreadOffsetEntry ? 8 : 16; }
 
 }  // namespace
 
-uint32_t ReserveGotEntries(Context& context, uint32_t size) {
-  const auto offset = static_cast<uint32_t>(context.got.content.size());
-  context.got.content.append(llvm::alignTo(size, kPointerSize), 0);
-  return offset;
+Target Table::Append(std::string_view bytes) {
+  const uint64_t offset = AlignUp(content.size(), 8);
+  content.resize(offset);
+  content += bytes;
+  return {&chunk, offset};
 }
 
-Target GotEntryFor(Context& context, Symbol& symbol) {
-  if (symbol.got_entry == Symbol::kNoEntry) {
-    symbol.got_entry = ReserveGotEntries(context, kPointerSize);
-    context.got.section.block->addEdge(cpu::kTraits.pointer_edge, symbol.got_entry,
-                                       *symbol.target.base, symbol.target.offset);
+Target Table::Append(const cpu::Template& code, Target target) {
+  const Target start = Append(code.code);
+  for (const cpu::Template::Hole& hole : code.holes) {
+    fixups.push_back({&hole.operand, target + int64_t{hole.addend}, static_cast<uint32_t>(start.offset + hole.offset)});
   }
-  return context.StartOf(context.got.section) + symbol.got_entry;
+  return start;
 }
 
-Target StubFor(Context& context, Symbol& symbol) {
-  if (symbol.stub == Symbol::kNoEntry) {
-    symbol.stub = AddStubThrough(context, GotEntryFor(context, symbol)).offset;
+Target Table::AppendPointer(Target target) {
+  const Target entry = Append({"\0\0\0\0\0\0\0\0", 8});
+  fixups.push_back({&cpu::kPointer, target, static_cast<uint32_t>(entry.offset)});
+  return entry;
+}
+
+void Table::Finish() {
+  chunk.content = content.data();
+  chunk.size = content.size();
+  chunk.fixups = fixups;
+}
+
+Target Tables::GotEntryFor(Symbol& symbol) {
+  if (symbol.got_entry == Symbol::kNone) symbol.got_entry = got.AppendPointer(symbol.target).offset;
+  return {&got.chunk, symbol.got_entry};
+}
+
+Target Tables::StubFor(Symbol& symbol) {
+  if (symbol.stub == Symbol::kNone) symbol.stub = stubs.Append(cpu_.stub, GotEntryFor(symbol)).offset;
+  return {&stubs.chunk, symbol.stub};
+}
+
+Symbol& Tables::WithAddend(const Symbol& symbol, int64_t addend) {
+  Symbol*& stand_in = stand_ins_[{AsAddress(&symbol), addend}];
+  if (!stand_in) {
+    stand_in = &(allocator_.New<Symbol>() = symbol);
+    stand_in->target.offset += addend;
+    stand_in->got_entry = stand_in->stub = Symbol::kNone;
   }
-  return context.StartOf(context.stubs.section) + symbol.stub;
+  return *stand_in;
 }
 
-Target AddIfuncStub(Context& context, Target resolver) {
-  const uint64_t slot = kPointerSize * context.ifunc_resolvers.size();
-  context.ifunc_resolvers.push_back(resolver);
-  return AddStubThrough(context, context.StartOf(context.ifunc_slots) + slot);
+Target Tables::AddIndirectFunction(Target resolver, uint64_t lazy_resolver) {
+  const Target slot = indirect_slots.AppendPointer(Absolute(lazy_resolver));
+  indirect_slots.AppendPointer(resolver);
+  return stubs.Append(cpu_.indirect_stub, slot);
 }
 
-Target AddInstanceThunk(Context& context, uint64_t function, unsigned argument) {
-  const Target thunk = NextStub(context);
-  cpu::AppendThunk(context.stubs.content, argument, AsAddress(&context.instance), function);
-  return thunk;
-}
-
-void FinishTables(Context& context) {
-  for (Table* table : {&context.got, &context.stubs}) {
-    table->section.block->setContent(table->content);
+Tables::TlsOffsets Tables::UseBlockOf(const Symbol& symbol) {
+  format::TlsPlan::Use use;
+  if (symbol.foreign) {
+    use.block = symbol.foreign->image->thread_locals.get();
+  } else if (symbol.origin == Symbol::Origin::kImport || symbol.origin == Symbol::Origin::kNowhere) {
+    use.host_symbol = symbol.name.text();
   }
-  context.ifunc_slots.block->setZeroFillSize(kPointerSize * context.ifunc_resolvers.size());
+  const auto [known, is_new] = tls_blocks_.try_emplace({AsAddress(use.block), use.host_symbol});
+  if (is_new) {
+    known->second = {static_cast<uint32_t>(tls_plan.uses.size()), &allocator_.New<Chunk>(), &allocator_.New<Chunk>()};
+    tls_plan.uses.push_back(use);
+  }
+  return known->second;
 }
 
-}  // namespace orclink
+Target Tables::ThreadLocalTarget(Referent referent, const Symbol& symbol) {
+  // Descriptor code finds the local-dynamic block through a symbol that the linker defines.
+  const bool is_block = referent == Referent::kTlsBlockEntry ||
+                        (referent == Referent::kTlsDescriptorEntry && symbol.origin == Symbol::Origin::kLinker);
+  format::TlsPlan::Entry entry{referent, format::TlsPlan::kLocalDynamicBlock};
+  if (!is_block) {
+    const TlsOffsets offsets = UseBlockOf(symbol);
+    entry = {referent, offsets.use, symbol.target.address()};
+    format::TlsPlan::Use& use = tls_plan.uses[offsets.use];
+    use.needs_block_offset |= referent == Referent::kTlsBlockOffset;
+    use.needs_thread_offset |= referent == Referent::kTlsThreadOffset;
+    if (referent == Referent::kTlsBlockOffset) return {offsets.block_offset, entry.offset};
+    if (referent == Referent::kTlsThreadOffset) return {offsets.thread_offset, entry.offset};
+  }
+  const auto [known, is_new] = tls_entry_of_symbol_.try_emplace({is_block ? 0 : AsAddress(&symbol), referent});
+  if (is_new) {
+    known->second = got.Append(BytesOf(entry.words).substr(0, TlsEntrySize(referent)));
+    tls_plan.entries.push_back(entry);
+    tls_entry_offsets_.push_back(known->second.offset);
+  }
+  return known->second;
+}
+
+void Tables::TakeThreadLocalAnswers() {
+  for (const auto& [key, offsets] : tls_blocks_) {
+    offsets.block_offset->address = tls_plan.uses[offsets.use].block_offset;
+    offsets.thread_offset->address = tls_plan.uses[offsets.use].thread_offset;
+  }
+  for (size_t index = 0; index < tls_plan.entries.size(); ++index) {
+    const format::TlsPlan::Entry& entry = tls_plan.entries[index];
+    std::memcpy(got.chunk.output + tls_entry_offsets_[index], entry.words.data(), TlsEntrySize(entry.referent));
+  }
+}
+
+}  // namespace orclink::link

@@ -1,17 +1,11 @@
-#include <llvm/ADT/MapVector.h>
-#include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/Path.h>
+// The report on undefined symbols. It takes time in proportion to the input, whatever the names.
+#include <algorithm>
+#include <array>
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "link/passes.h"
-#include "link/sites.h"
+#include "link/diagnostics.h"
 #include "support/text.h"
 
-namespace orclink {
+namespace orclink::link {
 namespace {
 
 // Every symbol is listed, but a hint costs a search of the module and of every open library.
@@ -19,71 +13,89 @@ constexpr size_t kMostHints = 20;
 constexpr size_t kMostUsers = 3;
 
 // "scale" for "scale(float)".
-StringRef WithoutSignature(StringRef demangled) { return demangled.split('(').first; }
+std::string_view WithoutSignature(std::string_view demangled) { return Split(demangled, '(').first; }
+
+// The mend for the runtimes that kernels most often leave out.
+std::string_view HintForKnownRuntime(std::string_view name) {
+  constexpr auto kRuntimes = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"__cudaRegisterLinkedBinary", "nvcc compiled it with -rdc=true or -dc: add the object from nvcc -dlink"},
+      {"__fatbinwrap", "nvcc -dlink made it: add the objects that were given to that command"},
+      {"__cuda", "it is CUDA's runtime's: pass libcudart in libraries="},
+      {"cuda_dialect_", "it is CuTe's runtime's: pass libcute_dsl_runtime in libraries="},
+      {"cuda", "it is CUDA's runtime's: pass libcudart in libraries="},
+      {"GOMP_", "it is GCC's OpenMP runtime's: pass libgomp in libraries="},
+      {"__kmpc_", "it is LLVM's OpenMP runtime's: pass libomp in libraries="},
+      {"omp_", "it is OpenMP's: pass libgomp, or for clang libomp, in libraries="},
+      {"_gfortran_", "it is GNU Fortran's runtime's: pass libgfortran in libraries="},
+  });
+  for (const auto& [prefix, hint] : kRuntimes) {
+    if (name.starts_with(prefix)) return hint;
+  }
+  return "";
+}
 
 class HintFinder {
  public:
-  explicit HintFinder(Context& context) : context_(context) {
-    for (const Object* object : context.objects) {
-      const ObjectFile& file = *object->file;
-      for (const auto [index, entry] : llvm::enumerate(file.symbols())) {
-        const unsigned type = ELF64_ST_TYPE(entry.st_info);
-        if (entry.st_shndx == SHN_UNDEF || type == STT_SECTION || type == STT_FILE) continue;
-        Offer(file.NameOf(entry), file.name(), index < file.first_global());
+  HintFinder(std::span<InputFile* const> files, const format::Inputs& inputs, const EarlierLinks* earlier,
+             Environment& environment)
+      : environment_(environment) {
+    using Type = format::Symbol::Type;
+    for (const InputFile* file : files) {
+      for (const format::Symbol& entry : file->object->symbols) {
+        if (entry.kind == format::Symbol::Kind::kUndefined || entry.type == Type::kSection || entry.type == Type::kFile) continue;
+        Offer(entry.name, &file->object->name, nullptr, entry.binding == format::Symbol::Binding::kLocal);
       }
     }
-    const auto offer_members = [&](const Archive& archive) {
-      for (const auto& entry : archive.index())
-        Offer(entry.first(), archive.MemberName(entry.second));
-    };
-    for (const Inputs::PlacedArchive& placed : context.inputs.archives)
-      offer_members(*placed.archive);
-    if (!context.scope) return;
-    for (const auto& archive : context.scope->archives) offer_members(*archive);
-    for (const auto& entry : context.scope->definitions) Offer(entry.first(), entry.second.file);
+    for (const auto& placed : inputs.archives) {
+      for (const auto& [name, member] : placed.archive->index()) Offer(name.text(), nullptr, member);
+    }
+    if (!earlier) return;
+    for (const auto& [name, offer] : earlier->archive_symbols) Offer(name.text(), nullptr, offer.member);
+    earlier->globals.ForEach([&](const Definition& known) { Offer(known.name.text(), &known.file(), nullptr); });
   }
 
   std::string For(const Symbol& symbol) const {
-    if (const std::optional<std::string> library = FindDefiningLibrary(symbol.name)) {
-      const std::string name = Printable(llvm::sys::path::filename(*library));
-      if (symbol.is_hidden) {
-        return name + " defines it, but it is declared hidden, so it must be in this module";
-      }
-      return name + " defines it but is not global: pass it in libraries=";
+    const std::string_view name = symbol.name.text();
+    const std::string library = environment_.FindDefiningLibrary(name);
+    if (!library.empty()) {
+      return library + (symbol.is_hidden() ? " defines it, but it is declared hidden, so it must be in this module"
+                                           : " defines it but is not global: pass it in libraries=");
     }
-    const std::string wanted = Demangled(symbol.name);
-    if (const Candidate* nearest = FindNearest(symbol.name, wanted)) {
-      const std::string found = Printable(nearest->file) + " defines " + nearest->demangled;
+    const std::string wanted = Demangled(name);
+    if (const Candidate* nearest = FindNearest(name, wanted)) {
+      const std::string found =
+          Concat(Printable(nearest->file ? *nearest->file : nearest->member->FullName()), " defines ", nearest->demangled);
       if (nearest->is_local) return found + ", but as static";
-      const bool one_is_c = nearest->name.starts_with("_Z") != symbol.name.starts_with("_Z");
+      const bool one_is_c = (nearest->name == nearest->demangled) != (name == wanted);
       return one_is_c ? found + ": is an extern \"C\" missing?" : found;
     }
-    const StringRef plain = WithoutSignature(wanted);
-    if (plain != wanted && context_.instance.host().Find(plain)) {
-      return "the process defines " + plain.str() + ": is an extern \"C\" missing?";
+    const std::string_view plain = WithoutSignature(wanted);
+    if (plain != wanted && environment_.Find(plain, false, false).source != Import::Source::kNowhere) {
+      return Concat("the process defines ", plain, ": is an extern \"C\" missing?");
     }
-    return "";
+    return std::string(HintForKnownRuntime(name));
   }
 
  private:
   struct Candidate {
-    StringRef name;
+    std::string_view name;
     std::string demangled;
-    StringRef file;
+    const std::string* file;  // Null for an archive's member.
+    const format::Archive::Member* member;
     bool is_local;
   };
 
-  void Offer(StringRef name, StringRef file, bool is_local = false) {
-    candidates_.push_back({name, Demangled(name), file, is_local});
+  void Offer(std::string_view name, const std::string* file, const format::Archive::Member* member, bool is_local = false) {
+    candidates_.push_back({name, Demangled(name), file, member, is_local});
   }
 
   // The same name with another signature, else the closest spelling.
-  const Candidate* FindNearest(StringRef name, StringRef demangled) const {
-    const StringRef wanted = WithoutSignature(demangled);
+  const Candidate* FindNearest(std::string_view name, std::string_view demangled) const {
+    const std::string_view wanted = WithoutSignature(demangled);
     const Candidate* nearest = nullptr;
-    unsigned to_beat = std::min<size_t>(wanted.size() / 3, 2) + 1;
+    unsigned to_beat = MostTyposIn(wanted) + 1;
     for (const Candidate& candidate : candidates_) {
-      const StringRef offered = WithoutSignature(candidate.demangled);
+      const std::string_view offered = WithoutSignature(candidate.demangled);
       if (candidate.is_local) {
         if (!nearest && (candidate.name == name || candidate.demangled == demangled)) {
           nearest = &candidate;
@@ -91,7 +103,7 @@ class HintFinder {
         }
       } else if (candidate.name != name && !wanted.empty()) {
         if (offered == wanted) return &candidate;
-        const unsigned distance = wanted.edit_distance_insensitive(offered, true, to_beat);
+        const unsigned distance = EditDistance(wanted, offered, to_beat);
         if (distance >= to_beat) continue;
         nearest = &candidate;
         to_beat = std::max(distance, 1U);
@@ -100,36 +112,37 @@ class HintFinder {
     return nearest;
   }
 
-  Context& context_;
+  Environment& environment_;
   std::vector<Candidate> candidates_;
 };
 
-[[gnu::cold]] Error ReportUndefinedSymbols(Context& context) {
-  SiteNamer namer;
-  llvm::MapVector<const Symbol*, std::vector<std::string>> users;
-  for (const auto& [symbol, site] : context.undefined_uses) {
-    std::vector<std::string>& known = users[symbol];
-    if (known.size() > kMostUsers) continue;
-    std::string user = namer.User(site);
-    if (!llvm::is_contained(known, user)) known.push_back(std::move(user));
-  }
-  const HintFinder hints(context);
-  std::string message = std::to_string(users.size()) + " undefined symbol";
-  if (users.size() > 1) message += 's';
-  for (const auto [number, entry] : llvm::enumerate(users)) {
-    auto& [symbol, names] = entry;
-    if (names.size() > kMostUsers) names.back() = "others";
-    message += "\n  " + Demangled(symbol->name) + ", used by " + llvm::join(names, ", and by ");
-    const std::string hint = number < kMostHints ? hints.For(*symbol) : "";
-    if (!hint.empty()) message += "\n    " + hint;
-  }
-  return Fail(message);
-}
-
 }  // namespace
 
-Error CheckUndefinedSymbols(Context& context) {
-  return context.undefined_uses.empty() ? Error::success() : ReportUndefinedSymbols(context);
+std::string DescribeUndefinedSymbols(std::span<const std::pair<const Symbol*, Site>> uses,
+                                     std::span<InputFile* const> files, const format::Inputs& inputs,
+                                     const EarlierLinks* earlier, Environment& environment) {
+  struct Users {
+    const Symbol* symbol;
+    std::vector<std::string> names;
+  };
+  SiteNamer namer;
+  NameTable<Users> users;
+  for (const auto& [symbol, site] : uses) {
+    std::vector<std::string>& known = users.Insert(symbol->name, {symbol}).first.names;
+    if (known.size() > kMostUsers) continue;
+    std::string user = namer.User(site);
+    if (std::ranges::count(known, user) == 0) known.push_back(known.size() < kMostUsers ? std::move(user) : "others");
+  }
+  const HintFinder hints(files, inputs, earlier, environment);
+  std::string message = Concat(users.size(), " undefined symbol", users.size() > 1 ? "s" : "");
+  size_t count = 0;
+  for (const auto& [name, entry] : users) {
+    message += "\n  " + Demangled(name.text());
+    for (const std::string& user : entry.names) message += (&user == entry.names.data() ? ", used by " : ", and by ") + user;
+    const std::string hint = count++ < kMostHints ? hints.For(*entry.symbol) : "";
+    if (!hint.empty()) message += "\n    " + hint;
+  }
+  return message;
 }
 
-}  // namespace orclink
+}  // namespace orclink::link

@@ -1,29 +1,37 @@
-// Inner layers report failure by value; only the FFI layer throws.
+// Every layer reports failure by throwing Error. Code that must tell failures apart reads the kind;
+// the text is only for people.
 #pragma once
 
-#include <llvm/ADT/StringRef.h>
-#include <llvm/ADT/Twine.h>
-#include <llvm/Support/Error.h>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
 
-#include <system_error>
+#include "support/text.h"
 
 namespace orclink {
 
-using llvm::Error;
-using llvm::Expected;
-using llvm::StringRef;
-using llvm::Twine;
+class Error : public std::runtime_error {
+ public:
+  enum class Kind : uint8_t { kLink, kNoSuchFile, kOutOfMemory };
 
-// LLVM's own error codes are made on first use, under a lock that fork may leave held.
-[[gnu::cold]] inline Error Fail(const Twine& message) {
-  return llvm::make_error<llvm::StringError>(message,
-                                             std::make_error_code(std::errc::invalid_argument));
-}
+  explicit Error(const std::string& message, Kind kind = Kind::kLink)
+      : std::runtime_error(message), kind_(kind) {}
 
-// The one failure that users see as FileNotFoundError.
-[[gnu::cold]] inline Error FailNoSuchFile(const Twine& message) {
-  return llvm::make_error<llvm::StringError>(
-      message, std::make_error_code(std::errc::no_such_file_or_directory));
+  Kind kind() const { return kind_; }
+
+  // The same error with more text in front, such as the name of the file.
+  template <typename... Parts>
+  Error After(const Parts&... parts) const {
+    return Error(Concat(parts..., what()), kind_);
+  }
+
+ private:
+  Kind kind_;
+};
+
+template <typename... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void Fail(const Parts&... parts) {
+  throw Error(Concat(parts...));
 }
 
 }  // namespace orclink

@@ -1,0 +1,131 @@
+// <orclink/core.h>: the loader for C programs, with neither TVM-FFI nor Python.
+//
+// An orclink_image is a reference to a module. Other modules and pending thread-local destructors
+// hold references too, and the module is unloaded with the last.
+#include "orclink/core.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <span>
+
+#include "load/errors.h"
+#include "load/process.h"
+#include "load/read_inputs.h"
+#include "load/transaction.h"
+
+namespace orclink::capi {
+
+struct Module : NoCopy {
+  explicit Module(load::Options options) : instance(std::make_shared<load::Instance>(std::move(options))) {}
+  ~Module() { instance->Unload(); }
+
+  const std::shared_ptr<load::Instance> instance;
+};
+
+}  // namespace orclink::capi
+
+struct orclink_image {
+  std::shared_ptr<orclink::capi::Module> module;
+};
+
+namespace orclink::capi {
+namespace {
+
+[[maybe_unused]] const load::Process* const process = new load::Process;
+
+thread_local std::string last_error_text;
+thread_local const char* last_error = nullptr;
+
+// Returns null if `work` fails.
+template <typename Work>
+auto ReportFailure(Work work) -> decltype(work()) {
+  try {
+    try {
+      return work();
+    } catch (const Error& error) {
+      last_error = (last_error_text = PrintableLines(error.what())).c_str();
+    }
+  } catch (const std::exception&) {
+    last_error = "out of memory";
+  }
+  return nullptr;
+}
+
+template <typename Item>
+std::span<Item> ListOf(Item* items, size_t count, const char* what) {
+  if (!items && count > 0) Fail(what, " is NULL, but its count is ", count);
+  if constexpr (std::is_pointer_v<Item>) {
+    if (std::count(items, items + count, nullptr) > 0) Fail(what, " holds a NULL");
+  }
+  return {items, count};
+}
+
+// The caller may have been built against a header with fewer fields, or with more.
+load::Options ReadOptions(const orclink_options* given) {
+  if (!given) return {};
+  if (given->struct_size < sizeof(size_t) || given->struct_size > 4 * kKiB) Fail("set the options' struct_size to sizeof(orclink_options)");
+  const std::string_view bytes(reinterpret_cast<const char*>(given), given->struct_size);
+  if (bytes.find_first_not_of('\0', sizeof(*given)) != bytes.npos) Fail("the options use a field that this version of orclink lacks");
+  orclink_options known{};
+  std::memcpy(&known, given, std::min(bytes.size(), sizeof(known)));
+
+  load::Options options{known.name ? known.name : ""};
+  for (const char* word : ListOf(known.libraries, known.library_count, "libraries")) options.libraries.emplace_back(word);
+  for (const orclink_image* image : ListOf(known.images, known.image_count, "images")) options.modules.push_back(image->module->instance.get());
+  if (!known.find_symbol) return options;
+  options.find_symbol = [known](Name name) {
+    const void* address = known.find_symbol(known.context, std::string(name.text()).c_str());
+    return address ? std::optional(AsAddress(address)) : std::nullopt;
+  };
+  return options;
+}
+
+orclink_image* Open(std::span<const orclink_input> inputs, const orclink_options* options) {
+  const load::LoaderCall call;
+  std::vector<load::Source> sources;
+  for (const auto& [path, data, size, flags] : inputs) {
+    if (!path && !data) Fail("input ", sources.size(), " has neither a path nor data");
+    if (flags & ~ORCLINK_WHOLE_ARCHIVE) Fail("input ", sources.size(), " has a flag that this version of orclink lacks");
+    sources.push_back({path ? path : "", std::nullopt, flags != 0});
+    if (data) sources.back().bytes.emplace(static_cast<const char*>(data), size);
+  }
+  auto image = std::make_unique<orclink_image>(orclink_image{std::make_shared<Module>(ReadOptions(options))});
+  load::Instance& instance = *image->module->instance;
+  instance.hold_owner = [weak = std::weak_ptr(image->module)] { return weak.lock(); };
+  load::Transaction transaction(instance, load::ReadInputs(sources, /*copies_bytes=*/false));
+  transaction.Link();
+  transaction.Commit();
+  try {
+    transaction.Construct();
+  } catch (...) {
+    Fail("cannot load ", Printable(transaction.label()), ": a constructor threw ", load::DescribeCurrentException());
+  }
+  transaction.Publish();
+  return image.release();
+}
+
+void* FindSymbol(const orclink_image* image, const char* name) {
+  if (!image || !name) Fail("orclink_symbol needs an image and a name");
+  const link::Definition* symbol = image->module->instance->Find(Name(name));
+  if (!symbol) Fail("the image defines no global symbol ", name);
+  if (symbol->is_thread_local) Fail(name, " is a thread-local, which has another address in each thread");
+  return AsPointer(symbol->address);
+}
+
+}  // namespace
+}  // namespace orclink::capi
+
+using namespace orclink::capi;
+
+orclink_image* orclink_open(const orclink_input* inputs, size_t count, const orclink_options* options) {
+  return ReportFailure([&] { return Open(ListOf(inputs, count, "inputs"), options); });
+}
+
+void* orclink_symbol(orclink_image* image, const char* name) {
+  return ReportFailure([&] { return FindSymbol(image, name); });
+}
+
+void orclink_close(orclink_image* image) { delete image; }
+
+const char* orclink_error(void) { return last_error; }

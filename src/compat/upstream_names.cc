@@ -1,0 +1,157 @@
+// orclink::Install: answering to the global functions of tvm_ffi_orcjit ("upstream").
+#include <tvm/ffi/container/variant.h>
+#include <tvm/ffi/function.h>
+#include <tvm/ffi/reflection/registry.h>
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "compat/session.h"
+#include "orclink/orclink.h"
+#include "tvmffi/errors.h"
+#include "tvmffi/process.h"
+
+namespace orclink::compat {
+namespace {
+
+using tvm::ffi::Any;
+using tvm::ffi::AnyView;
+using tvm::ffi::Function;
+using tvm::ffi::Module;
+using tvm::ffi::String;
+
+using OptionalPath = tvm::ffi::Optional<String>;
+using OrcRuntime = tvm::ffi::Optional<tvm::ffi::Variant<String, tvm::ffi::Bytes>>;
+
+constexpr std::string_view kDefaultSessionName = "tvm_ffi_orcjit.GlobalDefaultSession";
+constexpr std::string_view kSharedLibraryLoader = "ffi.Module.load_from_file.so";
+// Registered by the Python package, to make `import tvm_ffi_orcjit` give ours.
+constexpr std::string_view kImportRedirector = "orclink.RedirectUpstreamImports";
+
+// tvm-ffi's table of global functions has no lock of its own, so the loader's guards its use here.
+struct Process final : tvmffi::Process {
+  static Process& Get() { return static_cast<Process&>(tvmffi::Process::Get()); }
+
+  tvm::ffi::ObjectRef default_session{tvm::ffi::make_object<Session>(0)};
+  std::vector<std::pair<std::string_view, Function>> upstream_functions;
+  // Never released: compiled code caches the functions that it looks up without owning them.
+  std::vector<Function> replaced_functions;
+  std::atomic<bool> imports_are_redirected = false;
+  bool loader_is_guarded = false;
+};
+
+// A session that upstream made stands for the default one.
+const Session& SessionOf(AnyView session) {
+  if (const auto* ours = session.as<Session>()) return *ours;
+  if (session.GetTypeKey() == "tvm_ffi_orcjit.ExecutionSession") return *Process::Get().default_session.as<Session>();
+  tvmffi::Throw("TypeError", "expected an ExecutionSession, not " + session.GetTypeKey());
+}
+
+// The last two are the C++ runtime of the compiler that made the objects.
+Module LoadInSession(AnyView session, AnyView objects, const String& name, AnyView keep_module_alive,
+                     const OptionalPath& runtime_library, const OptionalPath& runtime_archive) {
+  const Session& owner = SessionOf(session);
+  tvmffi::Request request(objects, nullptr, name, keep_module_alive);
+  if (!runtime_library.value_or("").empty()) request.options.libraries.emplace_back(*runtime_library);
+  if (!runtime_archive.value_or("").empty()) request.sources.push_back({*runtime_archive});
+  return owner.Load(std::move(request));
+}
+
+// (session, objects, name[, cxx_runtime_path[, libstdcxx_nonshared_path]])
+void SessionLoadModule(tvm::ffi::PackedArgs arguments, Any* result) {
+  const int count = arguments.size();
+  if (count < 3 || count > 5) {
+    tvmffi::Throw("TypeError", Concat("tvm_ffi_orcjit.SessionLoadModule takes 3 to 5 arguments, not ", count));
+  }
+  const auto path = [&](int index) {
+    return index < count ? arguments[index].cast<OptionalPath>() : OptionalPath();
+  };
+  *result = LoadInSession(arguments[0], arguments[1], arguments[2].cast<String>(), nullptr, path(3),
+                          path(4));
+}
+
+// orclink has no use for an ORC runtime.
+tvm::ffi::ObjectRef CreateSession(const OrcRuntime& /*orc_rt*/, int64_t slab_size) {
+  return tvm::ffi::ObjectRef(tvm::ffi::make_object<Session>(slab_size));
+}
+
+void ReplaceGlobal(std::string_view name, const Function& function) {
+  if (std::optional<Function> old = Function::GetGlobal(name)) {
+    if (old->same_as(function)) return;
+    Process::Get().replaced_functions.push_back(std::move(*old));
+  }
+  Function::SetGlobal(name, function, /*override=*/true);
+}
+
+// Upstream's library aborts the process if a name that it registers is taken. So we give the names
+// up while it is opened, and take them again.
+Any LoadUpstreamLibrary(const Function& load, const String& path, const String& format) {
+  const Function remove = Function::GetGlobalRequired("ffi.FunctionRemoveGlobal");
+  {
+    const auto lock = Process::Get().system.Lock();
+    for (const auto& [name, function] : Process::Get().upstream_functions) {
+      ReplaceGlobal(name, function);
+      remove(String(name.data(), name.size()));
+    }
+  }
+  const ScopeExit take_names_again([] {
+    const auto lock = Process::Get().system.Lock();
+    for (const auto& [name, function] : Process::Get().upstream_functions) {
+      // Without our Python package it is upstream's that is being imported, whose methods exist
+      // only on its own sessions. We accept those.
+      if (name == kDefaultSessionName && !Process::Get().imports_are_redirected && Function::GetGlobal(name)) {
+        continue;
+      }
+      ReplaceGlobal(name, function);
+    }
+  });
+  return load(path, format);
+}
+
+void GuardSharedLibraryLoader() {
+  if (std::exchange(Process::Get().loader_is_guarded, true)) return;
+  const std::optional<Function> load = Function::GetGlobal(kSharedLibraryLoader);
+  if (!load) return;
+  const auto guarded = [load = *load](const String& path, const String& format) {
+    std::string_view file(path.data(), path.size());
+    file.remove_prefix(file.find_last_of("/\\") + 1);
+    ConsumePrefix(file, "lib");
+    if (Split(file, '.').first == "tvm_ffi_orcjit") return LoadUpstreamLibrary(load, path, format);
+    return load(path, format);
+  };
+  ReplaceGlobal(kSharedLibraryLoader, Function::FromTyped(guarded));
+}
+
+// The library's only initialiser. It is here because this is the outermost layer.
+TVM_FFI_STATIC_INIT_BLOCK() {
+  (new Process)->upstream_functions = {
+      {kDefaultSessionName, Function::FromTyped([] { return Process::Get().default_session; })},
+      {"tvm_ffi_orcjit.ExecutionSession", Function::FromTyped(CreateSession, "ExecutionSession")},
+      {"tvm_ffi_orcjit.SessionLoadModule", Function::FromPacked(SessionLoadModule)},
+      {"tvm_ffi_orcjit.SessionClearFreeSlabs", Function::FromTyped([](AnyView session) { return SessionOf(session).ClearFreeSlabs(); })}};
+  tvmffi::RegisterGlobalFunctions();
+  tvm::ffi::reflection::GlobalDef().def("orclink.Install", Install).def("orclink.SessionLoad", LoadInSession);
+}
+
+}  // namespace
+}  // namespace orclink::compat
+
+void orclink::Install() {
+  using namespace compat;
+  std::optional<Function> redirect_imports;
+  {
+    const auto lock = Process::Get().system.Lock();
+    // If upstream's library is open already, it will not register anything again.
+    if (!Function::GetGlobal(kDefaultSessionName)) GuardSharedLibraryLoader();
+    for (const auto& [name, function] : Process::Get().upstream_functions) ReplaceGlobal(name, function);
+    redirect_imports = Function::GetGlobal(kImportRedirector);
+  }
+  if (!redirect_imports) return;
+  (*redirect_imports)();
+  Process::Get().imports_are_redirected = true;
+}

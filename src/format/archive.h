@@ -1,0 +1,60 @@
+// A static library, in the `ar` container that all three systems use: a list of members, each led
+// by a text header, and an index from symbols to members. A member is parsed only when a link needs
+// it. A thin archive holds only the headers, and its members are files beside it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/object.h"
+#include "support/bump_allocator.h"
+#include "support/name_table.h"
+
+namespace orclink::format {
+
+class Archive : NoCopy {
+ public:
+  struct Member {
+    const Archive* archive = nullptr;
+    std::string_view name;
+    uint64_t offset = 0;  // Of its header.
+    std::string_view bytes;
+
+    std::string FullName() const;  // "library.a(member.o)"
+    std::unique_ptr<Object> Parse() const;
+  };
+  // Reads a thin archive's member, whose name is a path from the archive's folder.
+  using MemberReader = FunctionRef<Buffer(std::string_view)>;
+
+  static bool HasMagic(std::string_view start) {
+    return start.starts_with("!<arch>\n") || start.starts_with("!<thin>\n");
+  }
+
+  Archive(const Format& format, std::string name, Buffer buffer, MemberReader read_member);
+
+  const std::string& name() const { return name_; }
+  std::string_view bytes() const { return buffer_.bytes; }
+  const std::vector<Member>& members() const { return members_; }
+  // Each symbol that a member defines, and the first such member.
+  const NameTable<const Member*>& index() const { return index_; }
+
+  bool HasSameContent(const Archive& other) const;
+
+ private:
+  void ReadIndex(std::string_view table, size_t word_size);
+  void BuildIndex();
+  void AddToIndex(std::string_view symbol, const Member& member);
+
+  const Format& format_;
+  std::string name_;
+  Buffer buffer_;
+  std::vector<Buffer> thin_members_;
+  std::vector<Member> members_;
+  NameTable<const Member*> index_;
+  BumpAllocator names_;  // Those in the index that are not in the file.
+};
+
+}  // namespace orclink::format

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+namespace orclink::format {
+
+// For a file that is not an object of the format `wanted`, which is that of `system`. The error
+// says what its first bytes show it to be, and what to do with it.
+[[noreturn]] void RefuseForeignFile(std::string_view start, std::string_view wanted,
+                                    std::string_view system);
+
+}  // namespace orclink::format

@@ -1,0 +1,128 @@
+// Binding the names that no object defines. The linker itself defines a few, which mark places in
+// the image. The environment is asked for the rest.
+#include <algorithm>
+
+#include "link/passes.h"
+
+namespace orclink::link {
+namespace {
+
+using format::LinkerSymbol;
+
+void Bind(Symbol& symbol, const Import& import, std::vector<BoundImport>& imports) {
+  symbol.origin = Symbol::Origin::kImport;
+  symbol.chunk = nullptr;
+  symbol.foreign = import.definition;
+  symbol.value = import.address;
+  symbol.size = import.definition ? import.definition->size : 0;
+  symbol.is_thread_local = import.is_thread_local;
+  imports.push_back({&symbol, import});
+}
+
+// Returns true if something that is required is still missing.
+bool FindUnknown(SymbolTable& symbols, const format::Format& format, Environment& environment,
+                 std::vector<BoundImport>& imports) {
+  bool any_is_missing = false;
+  for (Symbol* symbol : symbols.globals) {
+    if (symbol->origin != Symbol::Origin::kUnknown) continue;
+    if (format.FindLinkerSymbol(symbol->name.text()) && !environment.IsSupplied(symbol->name)) {
+      symbol->origin = Symbol::Origin::kLinker;
+      continue;
+    }
+    const Import import = environment.Find(symbol->name, symbol->is_hidden(), symbol->is_thread_local);
+    symbol->origin = Symbol::Origin::kNowhere;
+    if (import.source != Import::Source::kNowhere) Bind(*symbol, import, imports);
+    any_is_missing |= symbol->origin == Symbol::Origin::kNowhere && symbol->is_required;
+  }
+  return any_is_missing;
+}
+
+bool IsDefinedHere(const Symbol& symbol) {
+  return symbol.origin == Symbol::Origin::kObject || symbol.origin == Symbol::Origin::kCommon;
+}
+
+// A null base if it marks a section that does not exist.
+Target TargetOfLinkerSymbol(const LinkerSymbol& symbol, const format::Format& format, Sections& sections,
+                            Tables& tables, BumpAllocator& allocator) {
+  const auto add_chunk = [&](auto where, Segment segment, uint64_t size) {
+    Chunk& chunk = allocator.New<Chunk>() = {.size = size, .alignment = 8, .segment = segment};
+    sections.chunks.insert(where, &chunk);
+    return &chunk;
+  };
+  const auto* gathered = sections.gathered.Find(symbol.section);
+  switch (symbol.kind) {
+    case LinkerSymbol::Kind::kHeader:
+      if (!sections.header) sections.header = add_chunk(sections.chunks.begin(), Segment::kCode, format.HeaderSize());
+      return sections.header->start() + symbol.offset;
+    case LinkerSymbol::Kind::kGot:
+      return tables.got.chunk.start();
+    case LinkerSymbol::Kind::kCodeEnd:
+      return add_chunk(sections.chunks.end(), Segment::kCode, 0)->start();
+    case LinkerSymbol::Kind::kDataEnd:
+      return add_chunk(sections.chunks.end(), Segment::kData, 0)->start();
+    case LinkerSymbol::Kind::kZerosEnd:
+      return add_chunk(sections.chunks.end(), Segment::kZeros, 0)->start();
+    case LinkerSymbol::Kind::kSectionStart:
+      return gathered ? gathered->front()->start() : Target{};
+    case LinkerSymbol::Kind::kSectionEnd:
+      return gathered ? gathered->back()->end() : Target{};
+    default:
+      return Absolute(0);
+  }
+}
+
+}  // namespace
+
+std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format& format,
+                                     Environment& environment) {
+  environment.OpenLibraries([&](std::string_view name, bool library_has_its_own) {
+    const Symbol* symbol = symbols.Find(name);
+    return symbol && IsDefinedHere(*symbol) && !symbol->is_hidden() &&
+           !(library_has_its_own && symbol->is_weak);
+  });
+  std::vector<BoundImport> imports;
+  if (FindUnknown(symbols, format, environment, imports)) {
+    const auto helpers = environment.HelperArchive();
+    if (helpers && symbols.ResolveMissingFrom(helpers)) FindUnknown(symbols, format, environment, imports);
+  }
+  for (Symbol* symbol : symbols.globals) {
+    if (!IsDefinedHere(*symbol) || symbol->visibility != format::Symbol::Visibility::kDefault) continue;
+    const bool is_code = symbol->chunk && symbol->chunk->input->role == format::Section::Role::kCode;
+    const bool is_weak_variable = !is_code && (symbol->is_weak || symbol->origin == Symbol::Origin::kCommon);
+    const Import import = environment.FindOverride(symbol->name, is_weak_variable, symbol->size);
+    if (import.source != Import::Source::kNowhere && import.is_thread_local == symbol->is_thread_local) {
+      Bind(*symbol, import, imports);
+    }
+  }
+  return imports;
+}
+
+void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports, const format::Format& format,
+                   const Environment& environment, Sections& sections, Tables& tables,
+                   BumpAllocator& allocator) {
+  for (Symbol* symbol : symbols.globals) {
+    symbol->target = symbol->chunk ? symbol->chunk->start() + symbol->value : Absolute(symbol->value);
+    if (symbol->is_indirect()) {
+      symbol->target = tables.AddIndirectFunction(symbol->target, environment.lazy_resolver);
+    } else if (symbol->origin == Symbol::Origin::kLinker) {
+      const LinkerSymbol marker = format.FindLinkerSymbol(symbol->name.text()).value();
+      const Target target = TargetOfLinkerSymbol(marker, format, sections, tables, allocator);
+      symbol->is_thread_local = marker.kind == LinkerSymbol::Kind::kTlsBlock;
+      symbol->origin = target.base ? Symbol::Origin::kLinker : Symbol::Origin::kNowhere;
+      symbol->target = target.base ? target : Absolute(0);
+    }
+  }
+  for (auto& [symbol, import, deferred] : imports) {
+    if (import.is_deferred) {
+      deferred = &allocator.New<Chunk>();
+      symbol->target = deferred->start();
+    } else if (import.module_argument != 0) {
+      symbol->target = tables.stubs.Append(
+          format.cpu().make_argument_thunk(import.module_argument, environment.module, import.address));
+    } else if (import.constant_size != 0) {
+      symbol->target = tables.got.Append({AsPointer(import.address), import.constant_size});
+    }
+  }
+}
+
+}  // namespace orclink::link

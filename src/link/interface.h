@@ -1,0 +1,134 @@
+// What a link asks of its caller, and what it gives back. link.h explains the link itself.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "format/archive.h"
+#include "format/thread_locals.h"
+#include "support/address_range.h"
+#include "support/bump_allocator.h"
+#include "support/concurrent_index.h"
+#include "support/name_table.h"
+
+namespace orclink::link {
+
+struct Definitions;
+
+// A symbol of a finished image.
+struct Definition {
+  const std::string& file() const;
+
+  Name name;
+  uint64_t address = 0;  // For a thread-local, its offset in the block.
+  uint64_t size = 0;     // If the object gave none, the rest of its section.
+  const Definitions* image = nullptr;
+  uint32_t file_index = 0;
+  bool is_global : 1 = false;
+  bool is_hidden : 1 = false;
+  bool is_code : 1 = false;
+  bool names_function : 1 = false;  // Tools should call the code at these addresses by this name.
+  bool is_readable : 1 = false;     // It is neither thread-local nor just a number.
+  bool is_writable : 1 = false;
+  bool is_thread_local : 1 = false;
+};
+
+// An image's local functions, then its global symbols. They do not point into the input.
+struct Definitions : NoCopy {
+  std::vector<Definition> list;
+  std::vector<std::string> files;  // In link order, with the archive members that were needed.
+  std::string names;
+  std::unique_ptr<format::TlsBlock> thread_locals;  // The caller sets this.
+};
+
+inline const std::string& Definition::file() const { return image->files[file_index]; }
+
+// Where a name that the module does not define was found.
+struct Import {
+  enum class Source : uint8_t { kNowhere, kCaller, kBuiltin, kModule, kHost };
+
+  Source source = Source::kNowhere;
+  uint64_t address = 0;
+  const Definition* definition = nullptr;  // If it is another module's.
+  bool is_thread_local = false;
+  bool is_deferred = false;  // Its address comes later, with Link::BindDeferredImports.
+  bool is_compiler_helper = false;
+  // If not 0, it is called through a thunk that sets this argument to Environment::module.
+  uint8_t module_argument = 0;
+  // If not 0, it is constant data, of which the image gets a copy within reach.
+  uint8_t constant_size = 0;
+};
+
+// Everything outside the module. A link learns of the process only through this.
+class Environment {
+ public:
+  // Gets a name that a library uses, and whether the library has a definition to fall back on.
+  using ExportFilter = FunctionRef<bool(std::string_view, bool)>;
+
+  // True if the caller gave this name an address, so that no archive is searched for it.
+  virtual bool IsSupplied(Name /*name*/) { return false; }
+  // True if a library that comes before this archive defines the name, so that no member is needed.
+  virtual bool IsDefinedBefore(const format::Archive& /*archive*/, Name /*name*/) { return false; }
+  // Called before any Find, once it is known what the module could offer to its libraries.
+  virtual void OpenLibraries(ExportFilter /*module_offers*/) {}
+  // A hidden name must not come from another module or from the host.
+  virtual Import Find(Name name, bool is_hidden, bool used_as_thread_local) = 0;
+  // Something that takes the place of one of the module's own visible definitions.
+  virtual Import FindOverride(Name /*name*/, bool /*is_weak_variable*/, uint64_t /*size*/) { return {}; }
+  // Searched for what nothing else defines. It may be null.
+  virtual std::shared_ptr<const format::Archive> HelperArchive() { return nullptr; }
+  // For hints: the name of a library that defines `name` but is not in scope, or "".
+  virtual std::string FindDefiningLibrary(std::string_view /*name*/) { return ""; }
+
+  uint64_t page_size = 4 * kKiB;
+  uint64_t module = 0;
+  uint64_t lazy_resolver = 0;  // What the slot of an indirect function first points at.
+
+ protected:
+  ~Environment() = default;
+};
+
+// What the earlier links of a growing library offer to the next one.
+struct EarlierLinks {
+  struct ArchiveSymbol {
+    const format::Archive::Member* member = nullptr;
+    uint64_t rank = 0;  // The member's place among those of all the archives.
+  };
+
+  explicit EarlierLinks(const ConcurrentIndex<Definition>& globals) : globals(globals) {}
+
+  const ConcurrentIndex<Definition>& globals;
+  NameTable<bool> groups;
+  BumpAllocator group_names;
+  // One index for all the archives, so that a link does not slow down as they gather.
+  std::unordered_map<std::shared_ptr<const format::Archive>, bool> archives;  // True once indexed.
+  NameTable<ArchiveSymbol> archive_symbols;
+  uint64_t member_count = 0;
+};
+
+// An image takes two ranges of memory. The first holds code and constants, and the second data.
+struct MemoryNeeds {
+  uint64_t code_size = 0;
+  uint64_t code_alignment = 1;
+  uint64_t data_size = 0;
+  uint64_t data_alignment = 1;
+  // The code and this much of the data must lie within `reach`, and within 2 GiB of each other.
+  uint64_t near_data_size = 0;
+  AddressRange reach = AddressRange::Everything();
+};
+
+// The code that must run before and after an image is used. Linking runs none of it.
+struct Initializers {
+  std::vector<uint64_t> indirect_function_slots;
+  std::vector<uint64_t> constructors;  // In the order to run.
+  // These two run backwards.
+  std::vector<uint64_t> priority_destructors;
+  std::vector<uint64_t> destructors;
+};
+
+}  // namespace orclink::link

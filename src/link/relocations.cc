@@ -1,0 +1,189 @@
+// Decides what each relocation leads to: its symbol, a GOT entry, a stub or a veneer. No address is
+// known yet, so the result is a fixup that names a chunk and an offset in it.
+#include <utility>
+
+#include "link/diagnostics.h"
+#include "link/passes.h"
+#include "support/error.h"
+
+namespace orclink::link {
+namespace {
+
+using format::Referent;
+using format::Relocation;
+using format::RelocationType;
+
+constexpr uint8_t kAddressBits = 48;  // Enough for any address that a system gives unasked.
+constexpr cpu::Operand kVeneerBranch = {cpu::Origin::kPlace, cpu::Field::kNewBranch, 4, 28};
+
+class Scanner {
+ public:
+  Scanner(const cpu::Cpu& cpu, const Environment& environment, Tables& tables, BumpAllocator& allocator)
+      : cpu_(cpu), environment_(environment), tables_(tables), allocator_(allocator) {}
+
+  void Scan(const InputFile& file, uint32_t section) {
+    Chunk& chunk = file.chunks[section];
+    try {
+      file.object->ReadRelocations(section, relocations_);
+      if (chunk.input->role == format::Section::Role::kUnwind) ListUnwindRecords(file, section);
+    } catch (const Error& error) {
+      throw error.After(Printable(file.object->name), ": ");
+    }
+    const std::span<Fixup> fixups = allocator_.NewArray<Fixup>(relocations_.size());
+    size_t count = 0;
+    for (const Relocation& relocation : relocations_) {
+      if (relocation.type->referent == Referent::kNothing) continue;
+      if (Symbol* symbol = CheckedSymbol(chunk, relocation)) fixups[count++] = MakeFixup(chunk, relocation, *symbol);
+    }
+    chunk.fixups = fixups.first(count);
+  }
+
+  ScanResult result;
+
+ private:
+  // Null for a local symbol whose section is not linked.
+  Symbol* SymbolAt(const InputFile& file, uint32_t index) {
+    if (file.symbols[index]) return file.symbols[index];
+    const format::Symbol& entry = file.object->symbols[index];
+    if (entry.kind == format::Symbol::Kind::kInSection && !file.IsLinked(entry.section)) return nullptr;
+    Symbol& symbol = allocator_.New<Symbol>();
+    symbol.DefineAs(file, entry);
+    symbol.target = symbol.chunk ? symbol.chunk->start() + symbol.value : Absolute(symbol.value);
+    if (symbol.is_indirect()) symbol.target = tables_.AddIndirectFunction(symbol.target, environment_.lazy_resolver);
+    return file.symbols[index] = &symbol;
+  }
+
+  void ListUnwindRecords(const InputFile& file, uint32_t section) {
+    file.object->ListUnwindRecords(section, relocations_, [&](uint64_t offset, const Relocation& function) {
+      const Symbol* symbol = SymbolAt(file, function.symbol);
+      // A discarded function's record stays, but nothing leads to it.
+      if (!symbol || symbol->file != &file || !symbol->chunk) return;
+      const Target start = symbol->chunk->start() + symbol->value + function.addend;
+      result.unwind_records.push_back({start, {&file.chunks[section], offset}});
+    });
+  }
+
+  // Null if the relocation is to be left out.
+  Symbol* CheckedSymbol(const Chunk& chunk, const Relocation& relocation) {
+    const Site site{&chunk, relocation.offset};
+    const auto refuse = [&](const char* problem) {
+      Fail(SiteNamer().UserAndPlace(site), " refers to ",
+           Demangled(chunk.file->object->symbols[relocation.symbol].name), problem);
+    };
+    Symbol* symbol = SymbolAt(*chunk.file, relocation.symbol);
+    if (!symbol) {
+      if (!chunk.input->may_refer_to_discarded) refuse(", which is in a section that is discarded or not loaded");
+      return nullptr;
+    }
+    symbol->is_referenced = true;
+    const Referent referent = relocation.type->referent;
+    const bool wants_thread_local = referent >= Referent::kTlsBlockOffset;
+    if (symbol->origin == Symbol::Origin::kNowhere) {
+      if (!symbol->is_required) return symbol;
+      result.undefined_uses.emplace_back(symbol, site);
+      return nullptr;
+    }
+    if (wants_thread_local != symbol->is_thread_local && referent != Referent::kSize) {
+      refuse(wants_thread_local ? " as a thread-local (TLS), but its definition is not one"
+                                : " as an ordinary symbol, but its definition is thread-local (TLS)");
+    }
+    // ListInitializers can check only the functions that are in the image.
+    const format::Section::Role role = chunk.input->role;
+    if ((role == format::Section::Role::kConstructors || role == format::Section::Role::kDestructors) &&
+        symbol->target.is_outside() && (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
+      refuse(" as a function, but the entry is damaged: it does not point at one");
+    }
+    return symbol;
+  }
+
+  Fixup MakeFixup(const Chunk& chunk, const Relocation& relocation, Symbol& symbol) {
+    const RelocationType& type = *relocation.type;
+    if (type.may_use_veneer) {
+      const Target veneer = MakeVeneerIfFar(chunk, relocation, symbol);
+      if (veneer.base) return {&kVeneerBranch, veneer, relocation.offset};
+    }
+    const Target target = type.addend_is_in_entry && relocation.addend != 0
+                              ? TargetOf(chunk, relocation, tables_.WithAddend(symbol, relocation.addend))
+                              : TargetOf(chunk, relocation, symbol) + relocation.addend;
+    return {type.referent == Referent::kSubtrahend ? nullptr : &type.operand, target, relocation.offset};
+  }
+
+  Target TargetOf(const Chunk& chunk, const Relocation& relocation, Symbol& symbol) {
+    const cpu::Operand& operand = relocation.type->operand;
+    const bool is_outside = symbol.target.is_outside();
+    switch (relocation.type->referent) {
+      case Referent::kSymbol:
+        if (operand.bits >= kAddressBits) return symbol.target;
+        if (is_outside && chunk.segment == Segment::kCode && operand.IsPcRelative() && operand.width == 4 &&
+            cpu_.is_branch({chunk.content, chunk.size}, relocation.offset)) {
+          return tables_.StubFor(symbol);
+        }
+        NarrowReach(operand, symbol);
+        return symbol.target;
+      case Referent::kSubtrahend:
+        return symbol.target;
+      case Referent::kCall:
+        return is_outside ? tables_.StubFor(symbol) : symbol.target;
+      case Referent::kSize:
+        return Absolute(symbol.size);
+      case Referent::kGotEntry:
+        return tables_.GotEntryFor(symbol);
+      case Referent::kGot:
+        return tables_.got.chunk.start();
+      default:
+        return tables_.ThreadLocalTarget(relocation.type->referent, symbol);
+    }
+  }
+
+  // A short reference that cannot go through a table decides where the image may lie.
+  void NarrowReach(const cpu::Operand& operand, const Symbol& symbol) {
+    if (operand.origin == cpu::Origin::kZero && !symbol.target.is_outside()) {
+      result.reach = result.reach.Intersect(WithinReachOf(0));
+    } else if (operand.IsPcRelative() && symbol.target.base == &kAddressZero &&
+               symbol.origin != Symbol::Origin::kNowhere) {
+      result.reach = result.reach.Intersect(WithinReachOf(symbol.target.address()));
+    }
+  }
+
+  // Code that is not position-independent expects the host's symbols to be near, and the tiny code
+  // model expects its data to be very near. Returns a null base if the instruction can stay.
+  Target MakeVeneerIfFar(const Chunk& chunk, const Relocation& relocation, const Symbol& symbol) {
+    const bool is_tiny = relocation.type->operand.bits < 32;
+    if (symbol.target.base != &kAddressZero) {
+      result.needs_data_beside_code |=
+          is_tiny && (symbol.target.base->segment > Segment::kConstants || symbol.origin == Symbol::Origin::kLinker);
+      return {};
+    }
+    // A library's links are placed within reach of each other.
+    if (chunk.segment != Segment::kCode || (symbol.origin == Symbol::Origin::kEarlierLink && !is_tiny)) return {};
+    const std::string code = cpu_.make_veneer(ReadAs<uint32_t>(chunk.content + relocation.offset),
+                                              symbol.target.address() + relocation.addend);
+    if (code.empty()) return {};
+    const Target veneer = tables_.stubs.Append(code);
+    tables_.stubs.fixups.push_back({&kVeneerBranch, chunk.start() + relocation.offset + 4,
+                                    static_cast<uint32_t>(veneer.offset + code.size() - 4)});
+    return veneer;
+  }
+
+  const cpu::Cpu& cpu_;
+  const Environment& environment_;
+  Tables& tables_;
+  BumpAllocator& allocator_;
+  std::vector<Relocation> relocations_;  // Those of the section in hand.
+};
+
+}  // namespace
+
+ScanResult ScanRelocations(SymbolTable& symbols, const cpu::Cpu& cpu, const Environment& environment,
+                           Tables& tables, BumpAllocator& allocator) {
+  Scanner scanner(cpu, environment, tables, allocator);
+  for (const InputFile* file : symbols.files) {
+    for (uint32_t section = 0; section < file->chunks.size(); ++section) {
+      if (file->IsLinked(section)) scanner.Scan(*file, section);
+    }
+  }
+  for (Table* table : {&tables.stubs, &tables.got, &tables.indirect_slots}) table->Finish();
+  return std::move(scanner.result);
+}
+
+}  // namespace orclink::link

@@ -1,0 +1,117 @@
+// What the caller needs to know of an image once it has its addresses.
+#include <algorithm>
+#include <utility>
+
+#include "link/diagnostics.h"
+#include "link/passes.h"
+#include "support/error.h"
+
+namespace orclink::link {
+namespace {
+
+bool IsInCode(Target target) { return target.base->segment == Segment::kCode && target.offset < target.base->size; }
+
+// An entry with no relocation is padding: the 0 or -1 that ends an array of the older kind. A null
+// one is a weak reference to nothing.
+void AppendFunctions(const Chunk& array, std::vector<uint64_t>& functions) {
+  std::vector<Fixup> entries(array.fixups.begin(), array.fixups.end());
+  std::ranges::sort(entries, {}, &Fixup::offset);
+  if (array.input->is_reversed) std::ranges::reverse(entries);
+  for (const Fixup& entry : entries) {
+    const bool is_pointer = entry.operand && entry.operand->width == 8 &&
+                            entry.operand->origin == cpu::Origin::kZero && entry.offset % 8 == 0;
+    if (!is_pointer || !(entry.target.is_outside() || IsInCode(entry.target))) {
+      Fail("the entry at ", DescribePlace({&array, entry.offset}), " is damaged: it does not point at a function");
+    }
+    if (entry.target.address() != 0) functions.push_back(entry.target.address());
+  }
+}
+
+// Hand-written assembly often leaves its entry points without a type.
+bool NamesFunction(format::Symbol::Type type, bool is_global) {
+  return type == format::Symbol::Type::kFunction || (type == format::Symbol::Type::kNone && is_global);
+}
+
+Definition DefinitionOf(const Symbol& symbol, bool is_global) {
+  Definition definition{.name = symbol.name, .address = symbol.value, .size = symbol.size,
+                        .file_index = symbol.file->index, .is_global = is_global, .is_hidden = symbol.is_hidden()};
+  const Chunk* chunk = symbol.chunk;
+  if (!chunk) return definition;
+  const uint64_t rest = chunk->size - std::min(chunk->size, symbol.value);
+  definition.address = symbol.is_indirect() ? symbol.target.address() : chunk->address + symbol.value;
+  definition.size = symbol.size > 0 ? std::min(symbol.size, rest) : rest;
+  definition.is_code = chunk->segment == Segment::kCode && rest > 0;
+  definition.names_function = definition.is_code && NamesFunction(symbol.type, true);
+  definition.is_thread_local = symbol.is_thread_local;
+  definition.is_readable = !symbol.is_thread_local && !symbol.is_indirect();
+  definition.is_writable = chunk->segment == Segment::kData || chunk->segment == Segment::kZeros ||
+                           chunk->segment == Segment::kFarData;
+  return definition;
+}
+
+}  // namespace
+
+Initializers ListInitializers(const Sections& sections, const Tables& tables) {
+  using Role = format::Section::Role;
+  std::vector<const Chunk*> arrays;
+  for (const Chunk* chunk : sections.chunks) {
+    const Role role = chunk->input ? chunk->input->role : Role::kIgnored;
+    if (role == Role::kConstructors || role == Role::kDestructors) arrays.push_back(chunk);
+  }
+  std::ranges::stable_sort(arrays, {}, [](const Chunk* array) {
+    return std::pair(array->input->priority, array->input->suffix());
+  });
+
+  Initializers result;
+  if (sections.init_function) result.constructors.push_back(sections.init_function->address);
+  if (sections.fini_function) result.priority_destructors.push_back(sections.fini_function->address);
+  for (const Chunk* array : arrays) {
+    const bool has_priority = array->input->priority != format::Section::kNoPriority;
+    auto& destructors = has_priority ? result.priority_destructors : result.destructors;
+    AppendFunctions(*array, array->input->role == Role::kConstructors ? result.constructors : destructors);
+  }
+  // Each slot has two fixups, of which the second is for its resolver.
+  const Chunk& slots = tables.indirect_slots.chunk;
+  for (size_t index = 0; index < slots.fixups.size(); index += 2) {
+    if (!IsInCode(slots.fixups[index + 1].target)) Fail("an IFUNC symbol is damaged: its resolver is not code");
+    result.indirect_function_slots.push_back(slots.address + slots.fixups[index].offset);
+  }
+  return result;
+}
+
+void ListDefinitions(SymbolTable& symbols, Definitions& definitions) {
+  std::vector<Definition>& list = definitions.list;
+  list.reserve(symbols.globals.size());
+  for (const InputFile* file : symbols.files) {
+    definitions.files.push_back(file->object->name);
+    for (size_t index = 0; index < file->symbols.size(); ++index) {
+      const format::Symbol& entry = file->object->symbols[index];
+      const bool is_global = entry.binding != format::Symbol::Binding::kLocal;
+      if (entry.kind != format::Symbol::Kind::kInSection || !NamesFunction(entry.type, is_global)) continue;
+      // A global one that lost to another definition is still there, and may still be called.
+      const Chunk& chunk = file->chunks[entry.section];
+      if (chunk.segment != Segment::kCode || (is_global && file->symbols[index]->chunk == &chunk)) continue;
+      Symbol symbol{.name = entry.name};
+      symbol.DefineAs(*file, entry);
+      list.push_back(DefinitionOf(symbol, /*is_global=*/false));
+    }
+  }
+  for (Symbol* symbol : symbols.globals) {
+    if (symbol->origin != Symbol::Origin::kObject) continue;
+    symbol->definition = list.size();
+    list.push_back(DefinitionOf(*symbol, /*is_global=*/true));
+  }
+  list.shrink_to_fit();
+
+  size_t text_size = 0;
+  for (const Definition& definition : list) text_size += definition.name.text().size();
+  definitions.names.reserve(text_size);  // So that it never moves.
+  for (Definition& definition : list) {
+    const char* copy = definitions.names.data() + definitions.names.size();
+    definitions.names += definition.name.text();
+    definition.name = definition.name.MovedTo(copy);
+    definition.image = &definitions;
+  }
+}
+
+}  // namespace orclink::link

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "link/interface.h"
+#include "load/instance.h"
+
+namespace orclink::load {
+
+// Answers a link's questions about the names that its objects lack. It asks, in order, the caller,
+// the builtins, the modules that this one names, and the host.
+class Environment final : public link::Environment {
+ public:
+  explicit Environment(Instance& instance);
+
+  bool IsSupplied(Name name) override { return FindSupplied(name).has_value(); }
+  bool IsDefinedBefore(const format::Archive& archive, Name name) override;
+  void OpenLibraries(ExportFilter module_offers) override;
+  link::Import Find(Name name, bool is_hidden, bool used_as_thread_local) override;
+  link::Import FindOverride(Name name, bool is_weak_variable, uint64_t size) override;
+  std::shared_ptr<const format::Archive> HelperArchive() override;
+  std::string FindDefiningLibrary(std::string_view name) override;
+
+  // What the named libraries need of the module. If there is any, they are not open yet.
+  std::vector<std::string> needed_by_libraries;
+
+ private:
+  std::optional<uint64_t> FindSupplied(Name name) const;
+
+  Instance& instance_;
+  const std::vector<Instance*> modules_;
+};
+
+}  // namespace orclink::load

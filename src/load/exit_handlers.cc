@@ -1,0 +1,130 @@
+#include "load/exit_handlers.h"
+
+#include <algorithm>
+
+#include "load/process.h"
+
+namespace orclink::load {
+namespace {
+
+constexpr size_t kMarkersPerGroup = 256;
+// The other thread may be waiting for this one, for instance for the GIL.
+constexpr std::chrono::seconds kLongestExitWait(5);
+
+thread_local bool removing_markers = false;
+thread_local bool running_exit = false;
+thread_local int own_unloads = 0;
+
+}  // namespace
+
+ExitList::ExitList(os::System& system) : system_(system) {
+  const auto run_the_rest = [](void* list) {
+    for (const Phase phase : {Phase::kAtExit, Phase::kDestructor}) static_cast<ExitList*>(list)->RunAtExit(phase, 0);
+  };
+  system.AtExit(run_the_rest, this, nullptr);
+}
+
+void ExitList::ForgetOtherThreads() { unloads_running_ = own_unloads; }
+
+// The C library reuses only the end of its list, so only the newest groups are worth removing.
+void ExitList::RemoveUnusedMarkers() {
+  auto lock = system_.Lock();
+  size_t unused = 0;
+  auto first = groups_.end();
+  while (first != groups_.begin() && first[-1].pending == 0) unused += (--first)->count;
+  if (unused < kMarkersPerGroup || is_exiting_) return;
+  const std::vector<MarkerGroup> removed(first, groups_.end());
+  groups_.erase(first, groups_.end());
+  lock.unlock();
+  removing_markers = true;
+  for (const MarkerGroup& group : removed) system_.RemoveHandlers(group.owner);
+  removing_markers = false;
+}
+
+// Runs every entry that is as new as `first_serial`, or newer.
+void ExitList::RunAtExit(Phase phase, uint64_t first_serial) {
+  if (removing_markers) return;
+  running_exit = true;
+  Process& process = Process::Get();
+  auto lock = system_.Lock();
+  if (!is_exiting_.exchange(true)) exit_deadline_ = std::chrono::steady_clock::now() + kLongestExitWait;
+  for (std::list<Entry>& entries = EntriesOf(phase);;) {
+    // As with dlclose and dlopen, an unload or a construction that has begun gets to finish.
+    WaitWhile(lock, [&] {
+      const uint64_t constructor = entries.empty() ? 0 : entries.back().module->constructing_thread.load();
+      return unloads_running_ > own_unloads || (constructor != 0 && constructor != process.ThisThread() && process.ThreadExists(constructor));
+    });
+    if (entries.empty() || entries.back().serial < first_serial) return;
+    const Entry entry = entries.back().module->TakeNewest(entries.back().phase);
+    run_by_exit_ = entry.module;
+    lock.unlock();
+    entry.function(entry.argument);
+    lock.lock();
+    run_by_exit_ = nullptr;
+  }
+}
+
+void ExitList::WaitWhile(std::unique_lock<std::mutex>& lock, FunctionRef<bool()> condition) {
+  while (condition() && std::chrono::steady_clock::now() < exit_deadline_) {
+    system_.Wait(lock, std::chrono::steady_clock::now() + std::chrono::microseconds(100));
+  }
+}
+
+void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument) {
+  const bool needs_marker = phase == Phase::kAtExit;
+  if (needs_marker) list_.RemoveUnusedMarkers();
+  std::list<ExitList::Entry> added = {{function, argument, this, phase}};
+  auto lock = list_.system_.Lock();
+  const uint64_t serial = added.front().serial = ++list_.last_serial_;
+  std::vector<ExitList::MarkerGroup>& groups = list_.groups_;
+  // An odd address is no library's handle.
+  if (needs_marker && (groups.empty() || groups.back().count == kMarkersPerGroup)) groups.push_back({AsPointer(2 * serial + 1)});
+  added.front().group = groups.size() - 1;
+  pending_[static_cast<size_t>(phase)].push_back(added.begin());
+  list_.EntriesOf(phase).splice(list_.EntriesOf(phase).end(), added);
+  may_have_pending_ = true;
+  if (!needs_marker) return;
+  ++groups.back().count;
+  ++groups.back().pending;
+  void* owner = groups.back().owner;
+  lock.unlock();
+  // If this fails, an older marker runs the handler.
+  const auto marker = [](void* first) { Process::Get().exit_list.RunAtExit(Phase::kAtExit, AsAddress(first)); };
+  list_.system_.AtExit(marker, AsPointer(serial), owner);
+}
+
+void ExitHandlers::Cancel(Phase phase, size_t count) {
+  const auto lock = list_.system_.Lock();
+  for (; count > 0 && !pending_[static_cast<size_t>(phase)].empty(); --count) TakeNewest(phase);
+}
+
+bool ExitHandlers::RunAtUnload() {
+  if (!may_have_pending_) return !list_.is_exiting_;
+  auto lock = list_.system_.Lock();
+  list_.WaitWhile(lock, [&] { return !running_exit && list_.run_by_exit_ == this; });
+  ++list_.unloads_running_;
+  ++own_unloads;
+  for (size_t phase = 0; phase < pending_.size();) {
+    if (pending_[phase++].empty()) continue;
+    const ExitList::Entry entry = TakeNewest(static_cast<Phase>(phase - 1));
+    lock.unlock();
+    entry.function(entry.argument);
+    lock.lock();
+    phase = 0;  // It may have added one to an earlier phase.
+  }
+  may_have_pending_ = false;
+  --list_.unloads_running_;
+  --own_unloads;
+  return !list_.is_exiting_;
+}
+
+ExitList::Entry ExitHandlers::TakeNewest(Phase phase) {
+  auto& pending = pending_[static_cast<size_t>(phase)];
+  const ExitList::Entry entry = *pending.back();
+  list_.EntriesOf(phase).erase(pending.back());
+  pending.pop_back();
+  if (phase == Phase::kAtExit) --list_.groups_[entry.group].pending;
+  return entry;
+}
+
+}  // namespace orclink::load

@@ -1,0 +1,96 @@
+// Destructor functions and atexit handlers. Each runs once: at its module's unload, or at exit.
+//
+// The C library does not get them, because removing one module's would walk every handler in the
+// process, and dropping many modules would take quadratic time. For each atexit handler it gets a
+// marker, which keeps the handler's place among the host's and does nothing after an unload. One
+// more marker, registered before any module's, runs the destructor functions.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <list>
+#include <vector>
+
+#include "os/os.h"
+
+namespace orclink::load {
+
+class ExitHandlers;
+
+// The handlers of all modules. It is guarded by the system's lock.
+class ExitList : NoCopy {
+ public:
+  // In the order in which dlclose runs them.
+  enum class Phase : uint8_t { kDestructor, kAtExit, kPriorityDestructor };
+
+  explicit ExitList(os::System& system);
+  void ForgetOtherThreads();
+
+ private:
+  friend class ExitHandlers;
+
+  struct Entry {
+    os::System::Handler function = nullptr;
+    void* argument = nullptr;
+    ExitHandlers* module = nullptr;
+    Phase phase = Phase::kAtExit;
+    uint64_t serial = 0;
+    size_t group = 0;
+  };
+  // Markers that were registered one after another, under one owner, and can be removed together.
+  struct MarkerGroup {
+    void* owner = nullptr;
+    size_t count = 0;
+    size_t pending = 0;
+  };
+
+  std::list<Entry>& EntriesOf(Phase phase) { return phase == Phase::kAtExit ? handlers_ : destructors_; }
+  void RemoveUnusedMarkers();
+  void RunAtExit(Phase phase, uint64_t first_serial);
+  void WaitWhile(std::unique_lock<std::mutex>& lock, FunctionRef<bool()> condition);
+
+  os::System& system_;
+  std::list<Entry> handlers_;  // These three are oldest first.
+  std::list<Entry> destructors_;
+  std::vector<MarkerGroup> groups_;
+  uint64_t last_serial_ = 0;
+  int unloads_running_ = 0;
+  std::atomic<bool> is_exiting_ = false;
+  std::chrono::steady_clock::time_point exit_deadline_;
+  const ExitHandlers* run_by_exit_ = nullptr;
+};
+
+// One module's.
+class ExitHandlers : NoCopy {
+ public:
+  using Phase = ExitList::Phase;
+
+  explicit ExitHandlers(ExitList& list) : list_(list) {}
+  // A thread-local that a destructor made outlives the unload, and may add handlers when it goes.
+  ~ExitHandlers() { RunAtUnload(); }
+
+  // If memory runs out, it throws and changes nothing.
+  void Add(Phase phase, os::System::Handler function, void* argument);
+  // Removes the newest `count` of a phase without running them.
+  void Cancel(Phase phase, size_t count);
+
+  // Runs all that are left, newest first within each phase. Returns false if the process is
+  // exiting, when the module's memory must stay.
+  bool RunAtUnload();
+
+  // While another thread runs the module's constructors, exit waits before it runs these handlers.
+  std::atomic<uint64_t> constructing_thread = 0;
+
+ private:
+  friend class ExitList;
+
+  ExitList::Entry TakeNewest(Phase phase);
+
+  ExitList& list_;
+  std::array<std::vector<std::list<ExitList::Entry>::iterator>, 3> pending_;
+  bool may_have_pending_ = false;
+};
+
+}  // namespace orclink::load

@@ -1,0 +1,55 @@
+#include "load/image.h"
+
+#include <algorithm>
+
+#include "load/process.h"
+
+namespace orclink::load {
+
+Image::~Image() {
+  if (!is_registered) return;
+  Process& process = Process::Get();
+  process.code_bytes -= code_bytes;
+  process.data_bytes -= memory.data.size();
+  const auto lock = process.system.Lock();
+  process.images_by_code_end.erase(memory.code.end);
+}
+
+void Image::Register() {
+  Process& process = Process::Get();
+  if (process.system.ProfilerWantsNames()) {
+    memory.retires_code = true;
+    process.system.TellProfiler(ListFunctions());
+  }
+  const auto lock = process.system.Lock();
+  process.images_by_code_end.emplace(memory.code.end, this);
+  is_registered = true;
+  process.code_bytes += code_bytes;
+  process.data_bytes += memory.data.size();
+}
+
+// A size may be only an upper bound, so the nearest start wins. Of aliases the last does, since
+// globals follow locals.
+const link::Definition* Image::FunctionAt(uint64_t address) const {
+  const link::Definition* nearest = nullptr;
+  for (const link::Definition& function : definitions.list) {
+    if (function.names_function && address - function.address < function.size && (!nearest || function.address >= nearest->address)) nearest = &function;
+  }
+  return nearest;
+}
+
+std::vector<os::NamedCode> Image::ListFunctions() const {
+  std::vector<os::NamedCode> functions;
+  for (const link::Definition& function : definitions.list) {
+    if (function.names_function) functions.push_back({function.name.text(), {function.address, function.address + function.size}});
+  }
+  const auto start = [](const os::NamedCode& function) { return function.range.begin; };
+  std::ranges::stable_sort(functions, {}, start);
+  for (os::NamedCode& function : functions) {
+    const auto next = std::ranges::upper_bound(functions, function.range.begin, {}, start);
+    if (next != functions.end()) function.range.end = std::min(function.range.end, next->range.begin);
+  }
+  return functions;
+}
+
+}  // namespace orclink::load

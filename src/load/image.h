@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "link/interface.h"
+#include "load/memory/arena.h"
+
+namespace orclink::load {
+
+// What one link leaves in the process. Members are released in reverse, the memory last.
+struct Image : NoCopy {
+  ~Image();
+
+  // Lists it for tracebacks, and for a profiler that wants it. Do this before its code runs.
+  void Register();
+
+  // Null if no function covers the address.
+  const link::Definition* FunctionAt(uint64_t address) const;
+  std::vector<os::NamedCode> ListFunctions() const;
+
+  Arena::Allocation memory;
+  link::Definitions definitions;
+  std::unique_ptr<os::DebugRegistration> debugger;
+  std::string label;
+  uint64_t code_bytes = 0;  // Those of its pages that it uses.
+  bool is_registered = false;
+};
+
+}  // namespace orclink::load

@@ -1,0 +1,68 @@
+// Memory for images. Asking the system for address space is slow, and each mapping counts against a
+// limit, so images share large regions. A region is a pool of code and then a pool of data, close
+// enough together for 32-bit references. An arena is a list of regions.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "link/interface.h"
+#include "load/memory/pools.h"
+#include "os/os.h"
+
+namespace orclink::load {
+
+struct MemoryRequest : link::MemoryNeeds {
+  // A library that will grow needs free space beside it, and would like to stay near its earlier links.
+  bool grows = false;
+  uint64_t earlier_code = 0;
+  AddressRange preferred = AddressRange::Everything();
+};
+
+class Arena : public std::enable_shared_from_this<Arena> {
+  struct Region;
+
+ public:
+  static constexpr uint64_t kDefaultRegionSize = 64 * kMiB;
+
+  enum class EmptyRegions : uint8_t { kKeepOne, kKeepAll };
+
+  // One image's memory. The code starts out writable with stale content, and the data as zeros.
+  struct Allocation : NoCopy {
+    ~Allocation();
+    os::Reservation& space() const;
+
+    AddressRange code;
+    AddressRange data;
+    bool retires_code = false;  // No later image may get these addresses.
+    std::shared_ptr<Arena> arena;
+    Region* region = nullptr;
+  };
+
+  Arena(os::System& system, uint64_t region_size, EmptyRegions policy);
+  ~Arena();
+
+  // If nothing is free within the request's reach, the memory is placed anywhere, and the link
+  // reports the first reference that does not reach.
+  void Allocate(MemoryRequest request, Allocation& result);
+
+  // Returns how many there were.
+  size_t ReleaseEmptyRegions();
+
+ private:
+  enum class Use : uint8_t { kModules, kLibraries, kOneImage };
+
+  bool AllocateWithinReach(const MemoryRequest& request, Allocation& result);
+  bool AllocateInExistingRegion(const MemoryRequest& request, Allocation& result);
+  bool AllocateInNewRegion(Use use, uint64_t code_size, uint64_t data_size, const MemoryRequest& request, Allocation& result);
+  void MoveToFront(size_t index);
+  void Give(const Allocation& allocation);
+
+  os::System& system_;
+  const uint64_t region_size_;
+  const EmptyRegions policy_;
+  std::vector<std::unique_ptr<Region>> regions_;  // Under the lock. The one used last comes first.
+};
+
+}  // namespace orclink::load

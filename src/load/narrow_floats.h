@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "os/os.h"
+
+namespace orclink::load {
+
+// Conversions to and from 16-bit floats. Compilers call them, but libgcc has the float16 ones only
+// from GCC 12, the bfloat16 ones only from GCC 13, and the ones that LLVM 14 calls not at all. Like
+// libgcc's, they follow the rounding mode, raise the exception flags, and never flush to zero.
+std::vector<os::Builtin> ListNarrowFloatHelpers();
+
+}  // namespace orclink::load

@@ -1,0 +1,72 @@
+#include "load/process.h"
+
+#include <new>
+#include <utility>
+
+#include "load/image.h"
+#include "load/narrow_floats.h"
+
+namespace orclink::load {
+namespace {
+
+thread_local uint64_t this_thread = 0;
+
+}  // namespace
+
+Process::Process()
+    : system(os::System::Create([this] { ResumeInForkedChild(); })),
+      arena(std::make_shared<Arena>(system, Arena::kDefaultRegionSize, Arena::EmptyRegions::kKeepOne)),
+      exit_list(system) {
+  instance_ = this;
+  for (const auto& list : {system.ListBuiltins(), ListNarrowFloatHelpers()}) {
+    for (const os::Builtin& builtin : list) builtins.Insert(Name(builtin.name), builtin);
+  }
+}
+
+uint64_t Process::ThisThread() {
+  if (this_thread == 0) this_thread = next_thread_++;
+  return this_thread;
+}
+
+void Process::ResumeInForkedChild() {
+  forking_thread_ = ThisThread();
+  first_thread_since_fork_ = next_thread_;
+  exit_list.ForgetOtherThreads();
+  // The child has its parent's code under another process id.
+  if (images_by_code_end.empty() || !system.ProfilerWantsNames()) return;
+  for (const auto& [end, image] : images_by_code_end) system.TellProfiler(image->ListFunctions());
+}
+
+std::shared_ptr<const format::Archive> Process::HelperArchive() {
+  if (const auto lock = system.Lock(); helper_archive_) return helper_archive_;
+  const std::string path = system.HelperArchivePath();
+  Buffer file = os::MapFile(path);
+  if (!file.owner) return nullptr;
+  const auto archive = std::make_shared<format::Archive>(system.format(), path, std::move(file), [](std::string_view) { return Buffer(); });
+  const auto lock = system.Lock();
+  if (!helper_archive_) helper_archive_ = archive;
+  return helper_archive_;
+}
+
+std::optional<LoadedFunction> Process::FindFunction(uint64_t address) {
+  auto lock = system.Lock();
+  const auto entry = images_by_code_end.upper_bound(address);
+  const link::Definition* function = entry == images_by_code_end.end() ? nullptr : entry->second->FunctionAt(address);
+  if (!function) return std::nullopt;
+  const LoadedFunction raw{entry->second->label, function->file(), std::string(function->name.text()), address - function->address};
+  lock.unlock();
+  return LoadedFunction{Printable(raw.module), Printable(raw.file), Demangled(raw.name), raw.offset};
+}
+
+void Process::KeepUntilExit(std::shared_ptr<void> reference) {
+  const auto lock = system.Lock();
+  try {
+    kept_.push_back(reference);
+  } catch (const std::bad_alloc&) {
+    // Storage that is never destroyed leaks the reference, which needs no memory.
+    alignas(void*) std::array<char, sizeof(reference)> storage;
+    new (storage.data()) std::shared_ptr<void>(std::move(reference));
+  }
+}
+
+}  // namespace orclink::load

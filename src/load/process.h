@@ -1,0 +1,87 @@
+// The loader: it owns a module from its placement in memory to its unload.
+//
+// An Instance is what a dlopen handle is: one module's presence in the process. It holds an Image
+// for each link, which is one for most modules and more for a library that grows. A Transaction
+// adds an image to an instance, and leaves nothing behind if it fails before it commits. All that
+// modules share is in the one Process below.
+//
+// Nothing here knows an object format, a system call or TVM-FFI.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/archive.h"
+#include "load/exit_handlers.h"
+#include "load/memory/arena.h"
+#include "os/os.h"
+
+namespace orclink::load {
+
+struct Image;
+
+// Printable copies, which outlive the image.
+struct LoadedFunction {
+  std::string module;
+  std::string file;
+  std::string name;     // Demangled.
+  uint64_t offset = 0;  // Of the address that was asked for, from the function's start.
+};
+
+// It is made when the library is opened, so that fork never finds it half-made, and is never
+// destroyed. What changes is atomic, or guarded by system.Lock().
+class Process : NoCopy {
+ public:
+  Process();
+  static Process& Get() { return *instance_; }
+
+  // Never 0, and never reused, even by a thread that starts in a forked child.
+  uint64_t ThisThread();
+  // False for a thread that exists only in the parent of this forked process.
+  bool ThreadExists(uint64_t thread) const { return thread >= first_thread_since_fork_ || thread == forking_thread_; }
+
+  // Null if the system has none.
+  std::shared_ptr<const format::Archive> HelperArchive();
+  std::optional<LoadedFunction> FindFunction(uint64_t address);
+  // Keeps it in sight of leak checkers too.
+  void KeepUntilExit(std::shared_ptr<void> reference);
+
+  os::System& system;
+  const std::shared_ptr<Arena> arena;
+  ExitList exit_list;
+  NameTable<os::Builtin> builtins;  // Complete before the first load.
+  std::map<uint64_t, const Image*> images_by_code_end;
+
+  std::atomic<int64_t> retained_modules = 0;
+  std::atomic<int64_t> finished_links = 0;
+  std::atomic<int64_t> code_bytes = 0;
+  std::atomic<int64_t> data_bytes = 0;
+
+ private:
+  void ResumeInForkedChild();
+
+  inline static Process* instance_ = nullptr;
+  std::atomic<uint64_t> next_thread_ = 1;
+  uint64_t first_thread_since_fork_ = 1;
+  uint64_t forking_thread_ = 0;
+  std::shared_ptr<const format::Archive> helper_archive_;
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+// Put one around each call into the loader that may link. A cancelled thread ends after it, and what
+// earlier drops or this call's failure left with the system is released.
+class LoaderCall {
+ public:
+  LoaderCall() { Process::Get().system.ReleaseDropped(/*everything=*/false); }
+  ~LoaderCall() { Process::Get().system.ReleaseDropped(/*everything=*/false); }
+
+ private:
+  os::CancellationGuard guard_;
+};
+
+}  // namespace orclink::load

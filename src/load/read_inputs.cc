@@ -1,0 +1,69 @@
+#include "load/read_inputs.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "load/process.h"
+#include "support/limits.h"
+
+namespace orclink::load {
+namespace {
+
+Buffer Read(const Source& source, bool copies_bytes, const format::Format& format) {
+  if (!source.bytes) {
+    return os::ReadFile(source.name, [&](std::string_view start) {
+      if (!format::Archive::HasMagic(start)) format.CheckStart(start);
+    });
+  }
+  const size_t size = source.bytes->size();
+  if (size > kMaxFileSize) Fail("its size of ", ByteCount(size), " is past the limit of ", ByteCount(kMaxFileSize));
+  if (!copies_bytes) return {*source.bytes, nullptr};
+  const std::shared_ptr<char[]> copy(new (std::nothrow) char[size]);
+  if (!copy) throw os::OutOfMemory("copy " + ByteCount(size));
+  std::ranges::copy(*source.bytes, copy.get());
+  return {{copy.get(), size}, copy};
+}
+
+Buffer ReadThinMember(const Source& archive, std::string_view member, const format::Format& format) {
+  if (archive.bytes) Fail("a thin archive only names its members, so pass it by path");
+  const bool is_absolute = member.starts_with('/') || Slice(member, 1).starts_with(':');
+  const std::string path = Concat(archive.name.substr(0, is_absolute ? 0 : archive.name.find_last_of("/\\") + 1), member);
+  try {
+    return Read({path}, false, format);
+  } catch (const Error& error) {
+    throw error.After("its member ", Printable(path), ": ");
+  }
+}
+
+}  // namespace
+
+format::Inputs ReadInputs(std::span<const Source> sources, bool copies_bytes) {
+  const format::Format& format = Process::Get().system.format();
+  format::Inputs inputs;
+  for (const Source& source : sources) {
+    std::string name = source.name;
+    if (name.empty() && source.bytes) name = sources.size() == 1 ? "<bytes>" : Concat("<bytes ", &source - sources.data(), ">");
+    try {
+      inputs.Add(format, name, Read(source, copies_bytes, format), source.is_whole_archive,
+                 [&](std::string_view member) { return ReadThinMember(source, member, format); });
+    } catch (const Error& error) {
+      throw error.After("cannot load ", Printable(name), ": ");
+    }
+  }
+  return inputs;
+}
+
+void CheckRelocations(const format::Inputs& inputs) {
+  std::vector<format::Relocation> relocations;
+  for (const auto& object : inputs.objects) {
+    try {
+      for (uint32_t index = 0; index < object->sections.size(); ++index) {
+        if (object->sections[index].role != format::Section::Role::kIgnored) object->ReadRelocations(index, relocations);
+      }
+    } catch (const Error& error) {
+      throw error.After("cannot load ", Printable(object->name), ": ");
+    }
+  }
+}
+
+}  // namespace orclink::load

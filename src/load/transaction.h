@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "link/link.h"
+#include "load/environment.h"
+#include "load/instance.h"
+
+namespace orclink::load {
+
+// Adds one image to an instance. Call Link, Commit, Construct and Publish, in that order. Until
+// Commit returns none of the image's code has run, and destroying this leaves nothing behind.
+class Transaction : NoCopy {
+ public:
+  Transaction(Instance& instance, format::Inputs inputs);
+  ~Transaction();
+
+  // Links the image into memory. `report` gets duplicate and undefined symbols; if it returns, the
+  // image may be described but must not be committed.
+  void Link(FunctionRef<void(const Error&)> report = [](const Error& error) { throw error; });
+  // Gives the image to the instance, and shows it to debuggers.
+  void Commit();
+  // Runs its IFUNC resolvers and constructors. What one of them throws passes through this, and the
+  // image's destructor functions then never run.
+  void Construct();
+  // Lets lookups and later links find its symbols.
+  void Publish();
+
+  // For a symbol of this link, or of an earlier one.
+  const link::Definition* Find(Name name) const;
+
+  const std::string& label() const { return image_.label; }
+  const link::Link& link() const { return link_; }
+  const Image& image() const { return image_; }
+  const link::Initializers& initializers() const { return initializers_; }
+  bool is_needed_by_libraries() const { return !environment_.needed_by_libraries.empty(); }
+
+ private:
+  format::Inputs Prepare(format::Inputs inputs);
+  void Allocate(const link::MemoryNeeds& needs);
+  void Seal();
+  void Adopt();
+  void TellDebugger();
+
+  Instance& instance_;
+  std::unique_ptr<Image> unadopted_ = std::make_unique<Image>();
+  Image& image_ = *unadopted_;
+  Environment environment_;
+  link::Link link_;
+  link::Initializers initializers_;
+  // How many destructor functions are listed but must not run, since construction has not finished.
+  std::array<size_t, 2> unfinished_destructors_ = {};
+};
+
+}  // namespace orclink::load

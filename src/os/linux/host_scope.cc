@@ -1,0 +1,194 @@
+#include "os/linux/host_scope.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <link.h>
+
+#include <algorithm>
+#include <exception>
+#include <filesystem>
+
+#include "os/linux/system.h"
+
+namespace orclink::os {
+namespace {
+
+ProcessScope& Process() { return LinuxSystem::Get().scope; }
+
+// "f@V" and "f@@V" ask for version V of f.
+std::pair<std::string_view, std::string_view> SplitVersion(std::string_view name) {
+  auto [plain, version] = Split(name, '@');
+  ConsumePrefix(version, "@");
+  return {plain, version};
+}
+
+}  // namespace
+
+std::unique_ptr<HostScope> LinuxSystem::NameLibraries(std::span<const std::string> words) {
+  return std::make_unique<LinuxScope>(words);
+}
+
+LinuxScope::LinuxScope(std::span<const std::string> words) : search_(words) {
+  for (const NamedLibrary* library : search_.shared) libraries.push_back(library->word);
+  archives = std::move(search_.archives);
+}
+
+std::vector<std::string> LinuxScope::OpenUnlessTheyNeed(NameFilter module_defines) {
+  std::vector<std::string> needed;
+  NameTable<bool> seen;
+  for (const NamedLibrary& library : search_.unopened) {
+    library.tables.ForEachReference([&](std::string_view name, bool has_own) {
+      if (module_defines(name, has_own) && seen.Insert(name).second && !Process().FindGlobal(name, {})) needed.emplace_back(name);
+    });
+  }
+  if (needed.empty() && !search_.unopened.empty()) Open({});
+  return needed;
+}
+
+void LinuxScope::OpenBoundTo(std::span<const Export> offered, FunctionRef<void()> finish_module) {
+  CarrierPlan plan;
+  std::ranges::remove_copy_if(offered, std::back_inserter(plan.exports), &Export::is_thread_local);
+  if (!exporting_carrier.empty()) plan.needed = {exporting_carrier};
+  std::exception_ptr failure;  // It cannot pass through dlopen.
+  plan.before_constructors = [&](void* handle) {
+    opening_ = handle;
+    try {
+      finish_module();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  };
+  Open(std::move(plan));
+  if (failure) std::rethrow_exception(failure);
+}
+
+// Everything is bound now, so that a symbol which a library lacks is an error and not an abort
+// later. Several libraries are opened as one carrier's dependencies, so that they see each other.
+void LinuxScope::Open(CarrierPlan plan) {
+  const bool is_alone = libraries.size() == 1 && !plan.before_constructors;
+  if (!is_alone || !OpenLibrary(libraries.front(), RTLD_NOW)) {
+    std::ranges::move(NeededPaths(), std::back_inserter(plan.needed));
+    Carrier(plan, [&](const std::string& reason) {
+      return Error(Concat("cannot open library ", Printable(search_.unopened.front().word), libraries.size() > 1 ? " with the others: " : ": ", reason));
+    }).KeepOpen();
+  }
+  for (const NamedLibrary*& library : search_.shared) {
+    const NamedLibrary* open = Process().FindOpenLibrary(library->word);
+    if (!open) Fail("cannot open library ", Printable(library->word), ": it was replaced while it was opened");
+    library = open;
+  }
+  search_.unopened.clear();
+}
+
+std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local) {
+  // dlsym would allocate the variable dynamically, and glibc could then no longer move it to static
+  // TLS for an initial-exec reference.
+  if (used_as_thread_local && HasThreadLocal(name.text())) return HostSymbol{.is_thread_local = true};
+  auto [plain, version] = SplitVersion(name.text());
+  if (plain.size() < name.text().size()) name = plain;
+  for (const NamedLibrary* library : search_.shared) {
+    const auto definition = version.empty() ? library->tables.Find(plain) : std::nullopt;
+    if (!definition || definition->is_obsolete) continue;
+    version = definition->version;
+    break;
+  }
+  if (auto symbol = Process().FindGlobal(name, version)) return symbol;
+  if (auto symbol = FindAfterModule(name, version)) return symbol;
+  // libm.so is a linker script that adds libmvec when vectorised code needs it.
+  const auto address = plain.starts_with("_ZGV") ? LookUp(OpenLibrary("libmvec.so.1", RTLD_LAZY), plain) : (version.empty() ? FindObsolete(plain) : std::nullopt);
+  return address ? std::optional(HostSymbol{*address}) : std::nullopt;
+}
+
+std::optional<HostSymbol> LinuxScope::FindAfterModule(Name name, std::string_view version) const {
+  std::optional<uint64_t> address;
+  for (const NamedLibrary* library : search_.shared) {
+    const auto definition = address ? std::nullopt : library->tables.Find(name.text());
+    if (!definition) continue;
+    if (!library->handle && !opening_) return HostSymbol{.is_deferred = true};
+    address = LookUp(library->handle ? library->handle : opening_, name.text(), version);
+    if (address) return HostSymbol{*address, definition->is_thread_local};
+  }
+  address = version.empty() ? Process().FindInRuntimes(name) : LookUp(Process().runtimes, name.text(), version);
+  for (const NamedLibrary* library : search_.shared) {
+    if (!address) address = LookUp(library->handle ? library->handle : opening_, name.text(), version);
+  }
+  if (address) return ProcessScope::Classify(*address);
+  const auto defines = [&](const NamedLibrary& library) { return library.tables.Find(name.text()).has_value(); };
+  if (!opening_ && std::ranges::any_of(search_.unopened, defines)) return HostSymbol{.is_deferred = true};
+  return std::nullopt;
+}
+
+// A reference with no version binds to a library's oldest one, even if that is kept only for old
+// programs, as glibc's pthread_yield is. dlsym would not find it.
+std::optional<uint64_t> LinuxScope::FindObsolete(std::string_view name) const {
+  std::string version;
+  FindLoadedFile([&](const LoadedFile& file) {
+    const auto definition = *file.path ? file.ReadTables().Find(name) : std::nullopt;
+    if (definition && definition->is_obsolete && definition->is_oldest) version = definition->version;
+    return !version.empty();
+  });
+  if (version.empty()) return std::nullopt;
+  auto symbol = Process().FindGlobal(name, version);
+  if (!symbol) symbol = FindAfterModule(name, version);
+  return symbol ? std::optional(symbol->address) : std::nullopt;
+}
+
+bool LinuxScope::HasThreadLocal(std::string_view name) const {
+  const CarrierPlan::Reference symbol = ReferenceTo(name);
+  if (symbol.name.empty()) return false;
+  const Carrier probe({.needed = NeededPaths(), .queries = {{HostMachine().tls_module, symbol}, {HostMachine().tls_block_offset, symbol}}},
+                      [&](const std::string& reason) { return Error(Concat("cannot look for the thread-local ", Demangled(name), ": ", reason)); });
+  return FindLoadedFile([&](const LoadedFile& file) { return file.tls_module == *probe.Answer(0) && *probe.Answer(1) < file.tls.size(); }).has_value();
+}
+
+CarrierPlan::Reference LinuxScope::ReferenceTo(std::string_view name) const {
+  const std::string plain(SplitVersion(name).first);
+  for (const NamedLibrary* library : search_.shared) {
+    if (const auto definition = library->tables.Find(plain)) return {plain, std::string(definition->version), library->word};
+  }
+  return {plain};
+}
+
+std::vector<std::string> LinuxScope::NeededPaths() const {
+  std::vector<std::string> paths;
+  for (const NamedLibrary* library : search_.shared) {
+    if (library->handle != Process().runtimes) paths.push_back(library->word);
+  }
+  if (!Process().own_path.empty()) paths.push_back(Process().own_path);
+  return paths;
+}
+
+bool LinuxScope::LibrariesReferTo(NameFilter filter) const {
+  return std::ranges::any_of(search_.shared, [&](const NamedLibrary* library) {
+    return library->tables.AnyUndefined([&](std::string_view name) { return filter(name, false); });
+  });
+}
+
+bool LinuxScope::IsDefinedBeforeArchive(size_t index, std::string_view name) const {
+  return std::ranges::any_of(std::span(search_.shared).first(search_.shared_before_archive[index]),
+                             [&](const NamedLibrary* library) { return library->tables.Find(name).has_value(); });
+}
+
+std::string LinuxScope::SupplierOf(std::string_view name) {
+  const HostSymbol symbol = Find(name, /*used_as_thread_local=*/false).value_or(HostSymbol{});
+  for (const NamedLibrary& library : search_.unopened) {
+    if (symbol.is_deferred && library.tables.Find(name)) return library.word;
+  }
+  auto file = FindLoadedFile([&](const LoadedFile& file) { return (symbol.is_thread_local ? file.tls : file.extent).Contains(symbol.address); });
+  // The C library forwards `time` and its kin to the kernel's code.
+  if (file && std::string_view(file->path).starts_with("linux-vdso")) file = FileHolding(AsAddress(&gnu_get_libc_version));
+  if (!file) return "";
+  if (*file->path) return file->path;
+  // A program that is not position-independent lends its own address to a library's function.
+  if (!file->ReadTables().Find(SplitVersion(name).first)) return ProcessScope::FindDefiningLibrary(name);
+  return LinuxSystem::Get().NameFileHolding(file->extent.begin);
+}
+
+std::string LinuxSystem::NameFileHolding(uint64_t address) {
+  const std::optional<LoadedFile> file = FileHolding(address);
+  if (!file || *file->path) return file ? file->path : "";
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored);
+}
+
+}  // namespace orclink::os

@@ -1,0 +1,47 @@
+// What one module can take from the process, in the order in which a shared library would get it:
+// the global scope, the libraries that it names, the runtimes, and then what those depend on.
+//
+// A linker writes into each reference the version that the named library gives the symbol. The
+// dynamic loader then passes over a global definition of another version, and so does Find.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "os/linux/carrier.h"
+#include "os/linux/library_search.h"
+#include "os/os.h"
+
+namespace orclink::os {
+
+class LinuxScope final : public HostScope {
+ public:
+  explicit LinuxScope(std::span<const std::string> words);
+
+  std::vector<std::string> OpenUnlessTheyNeed(NameFilter module_defines) override;
+  void OpenBoundTo(std::span<const Export> offered, FunctionRef<void()> finish_module) override;
+  std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) override;
+  bool LibrariesReferTo(NameFilter filter) const override;
+  bool IsDefinedBeforeArchive(size_t index, std::string_view name) const override;
+  std::string SupplierOf(std::string_view name) override;
+
+  // What dlsym(RTLD_NEXT) finds from the module: all but the global scope.
+  std::optional<HostSymbol> FindAfterModule(Name name, std::string_view version) const;
+
+  // For a carrier that should bind a thread-local as Find does.
+  CarrierPlan::Reference ReferenceTo(std::string_view name) const;
+  std::vector<std::string> NeededPaths() const;
+
+  // The carrier that defines the thread-locals among `exports`.
+  std::string exporting_carrier;
+
+ private:
+  void Open(CarrierPlan plan);
+  std::optional<uint64_t> FindObsolete(std::string_view name) const;
+  bool HasThreadLocal(std::string_view name) const;
+
+  LibrarySearch search_;
+  void* opening_ = nullptr;  // The carrier's handle, while its libraries have none of their own.
+};
+
+}  // namespace orclink::os

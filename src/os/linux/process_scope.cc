@@ -1,0 +1,103 @@
+#include "os/linux/process_scope.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <memory>
+#include <vector>
+
+#include "os/posix/system.h"
+
+namespace orclink::os {
+namespace {
+
+// In a namespace that dlmopen made, opening the dynamic loader again breaks the process's exit.
+bool IsDynamicLoader(std::string_view path) { return Contains(path, "ld-linux"); }
+
+}  // namespace
+
+ProcessScope::ProcessScope()
+    : own_path(FileHolding(AsAddress(&IsDynamicLoader)).value().path),
+      runtimes(OpenLibrary(own_path, RTLD_LAZY | RTLD_NOLOAD)),
+      libgcc_(OpenLibrary("libgcc_s.so.1", RTLD_LAZY)) {
+  // A namespace's global scope is that of its first object. RTLD_DEFAULT would add our own.
+  const link_map* first = &LinkMapOf(runtimes);
+  while (first->l_prev) first = first->l_prev;
+  global = OpenLibrary(first->l_name, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+std::optional<HostSymbol> ProcessScope::FindGlobal(Name name, std::string_view version) {
+  std::optional<HostSymbol> symbol;
+  if (const Hit* hit = global_hits_.Find(name)) {
+    symbol = {hit->address};
+  } else if (auto address = FindArithmeticHelper(name.text()); address || (address = LookUp(global, name.text()))) {
+    symbol = Classify(*address);
+    const auto file = FileHolding(*address);
+    if (file && (IsDynamicLoader(file->path) || FindOpenLibrary(file->path))) Remember(global_hits_, name, *address);
+  }
+  if (version.empty()) return symbol;
+  const auto address = LookUp(global, name.text(), version);
+  if (symbol && address != symbol->address) {
+    const auto file = FileHolding(symbol->address);
+    const auto definition = file ? file->ReadTables().Find(name.text()) : std::nullopt;
+    if (definition && definition->version.empty()) return symbol;
+  }
+  return address ? std::optional(Classify(*address)) : std::nullopt;
+}
+
+std::optional<uint64_t> ProcessScope::FindInRuntimes(Name name) {
+  if (const Hit* hit = runtime_hits_.Find(name)) return hit->address;
+  const std::optional<uint64_t> address = LookUp(runtimes, name.text());
+  if (address && FileHolding(*address)) Remember(runtime_hits_, name, *address);  // A thread-local lies in no file.
+  return address;
+}
+
+// These come before the global scope because libtvm_runtime exports a __truncdfhf2 with another
+// calling convention.
+std::optional<uint64_t> ProcessScope::FindArithmeticHelper(std::string_view name) const {
+  if (!name.starts_with("__") || Contains(name.substr(2), "_")) return std::nullopt;
+  const std::optional<uint64_t> address = LookUp(libgcc_, name);
+  const auto file = address ? FileHolding(*address) : std::nullopt;
+  return file && file->bias == LinkMapOf(libgcc_).l_addr ? address : std::nullopt;
+}
+
+std::string ProcessScope::FindDefiningLibrary(std::string_view name) {
+  std::string path;
+  FindLoadedFile([&](const LoadedFile& file) {
+    const auto definition = *file.path ? file.ReadTables().Find(name) : std::nullopt;
+    if (definition && !definition->is_obsolete) path = file.path;
+    return !path.empty();
+  });
+  return path;
+}
+
+HostSymbol ProcessScope::Classify(uint64_t address) {
+  const auto file = FindLoadedFile([&](const LoadedFile& file) {
+    return file.extent.Contains(address) || (file.tls.begin != 0 && file.tls.Contains(address));
+  });
+  return {address, file && !file->extent.Contains(address)};
+}
+
+const NamedLibrary* ProcessScope::FindOpenLibrary(const std::string& word) {
+  if (const NamedLibrary* known = libraries_.Find(Name(word))) return known;
+  void* handle = IsDynamicLoader(word) ? runtimes : OpenLibrary(word, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  if (!handle) return nullptr;
+  const LoadedFile file = FileHolding(AsAddress(LinkMapOf(handle).l_ld)).value();
+  auto library = std::make_unique<NamedLibrary>(NamedLibrary{word, file.ReadTables(), handle});
+  library->name = Name(library->word);
+  const auto lock = PosixSystem::Get().Lock();
+  if (const NamedLibrary* known = libraries_.Find(library->name)) return known;
+  libraries_.Insert(*library);
+  return library.release();
+}
+
+void ProcessScope::Remember(ConcurrentIndex<Hit>& hits, Name name, uint64_t address) {
+  auto hit = std::make_unique<Hit>(Hit{std::string(name.text()), address});
+  hit->name = name.MovedTo(hit->text.data());
+  const auto lock = PosixSystem::Get().Lock();
+  if (hits.Find(name)) return;
+  hits.Insert(*hit);
+  std::ignore = hit.release();
+}
+
+}  // namespace orclink::os

@@ -1,0 +1,58 @@
+// What Linux and macOS share: fork, exit and the unwinder.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "os/os.h"
+
+namespace orclink::os {
+
+class PosixSystem : public System {
+ public:
+  static PosixSystem& Get() { return *instance_; }
+
+  std::vector<Builtin> ListBuiltins() override;
+  bool AtExit(Handler handler, void* argument, void* owner) override;
+  void RemoveHandlers(void* owner) override;
+  std::vector<uint64_t> WalkStack() override;
+
+ protected:
+  explicit PosixSystem(std::function<void()> in_forked_child);
+  ~PosixSystem() = default;
+
+ private:
+  friend class ForkDelay;
+
+  void BeforeFork();
+  void AfterFork(bool is_child);
+
+  inline static PosixSystem* instance_ = nullptr;
+  const std::function<void()> in_forked_child_;
+  std::atomic<int> forks_waiting_ = 0;
+  std::atomic<int> threads_delaying_fork_ = 0;
+};
+
+// While one of these lives, other threads' forks wait. The C library does not repair its list of
+// libraries or of exit handlers in a child forked in the middle of a change. The wait is bounded,
+// since dlopen may itself be waiting for something that the forking thread holds.
+class ForkDelay : NoCopy {
+ public:
+  ForkDelay();
+  ~ForkDelay();
+};
+
+// An open file descriptor, or -1.
+struct File : NoCopy {
+  explicit File(int descriptor) : descriptor(descriptor) {}
+  ~File();
+
+  const int descriptor;
+};
+
+// "; RLIMIT_AS is 2 GiB", for each limit on memory that is set.
+std::string DescribeMemoryLimits();
+
+}  // namespace orclink::os

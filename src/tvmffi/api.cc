@@ -1,0 +1,92 @@
+// <orclink/orclink.h>
+#include "orclink/orclink.h"
+#include "tvmffi/errors.h"
+#include "tvmffi/loaded_module.h"
+#include "tvmffi/process.h"
+
+namespace orclink {
+namespace {
+
+using tvmffi::LoadedModule;
+using tvmffi::Process;
+using tvmffi::Request;
+
+Description DescribeInstance(const load::Instance& instance) {
+  const auto [name, retained_because, images] = instance.Describe();
+  Description result{.name = Printable(name)};
+  if (instance.is_retained()) result.retained_because = retained_because;
+  for (const load::Image* image : images) {
+    for (const std::string& file : image->definitions.files) result.files.push_back(Printable(file));
+    for (const link::Definition& symbol : image->definitions.list) {
+      if (symbol.is_global) result.symbols.push_back(Printable(symbol.name.text()));
+      if (const auto function = tvmffi::ExportedName(symbol)) result.functions.push_back(Printable(*function));
+    }
+    result.code_bytes += static_cast<int64_t>(image->code_bytes);
+    result.data_bytes += static_cast<int64_t>(image->memory.data.size());
+  }
+  return result;
+}
+
+}  // namespace
+
+tvm::ffi::Module Load(const std::vector<Input>& objects, const Options& options) { return LoadedModule::Load({objects, options}); }
+
+tvm::ffi::Module detail::Load(const std::vector<Input>& objects, const LinkOptions& options) { return LoadedModule::Load({objects, options}); }
+
+Library::Library(const Options& options) : module_(LoadedModule::CreateLibrary({std::vector<Input>(), options})) {}
+
+tvm::ffi::Module detail::CreateLibrary(const LinkOptions& options) { return LoadedModule::CreateLibrary({std::vector<Input>(), options}); }
+
+void Library::Add(const std::vector<Input>& objects) const { LoadedModule::From(module_)->Add({objects, Options()}); }
+
+void Library::AddWholeArchive(const Input& archive) const {
+  LinkOptions options;
+  options.whole_archives = {archive};
+  LoadedModule::From(module_)->Add({std::vector<Input>(), options});
+}
+
+void Library::Link() const { LoadedModule::From(module_)->LinkStaged(); }
+
+void* Address(const tvm::ffi::Module& module, std::string_view name) {
+  for (LoadedModule* ours : LoadedModule::FindUnder(module)) {
+    ours->LinkStaged();
+    const link::Definition* symbol = ours->instance().Find(name);
+    if (!symbol) continue;
+    if (symbol->is_thread_local) tvmffi::Throw("ValueError", Concat(name, " is a thread-local, which has another address in each thread"));
+    ours->RetainByDefault("the address of one of its symbols was taken");
+    return AsPointer(symbol->address);
+  }
+  tvmffi::Throw("KeyError", Concat("the module defines no global symbol ", name));
+}
+
+Description Describe(const tvm::ffi::Module& module) {
+  LoadedModule& ours = *LoadedModule::FindUnder(module).front();
+  ours.LinkStaged();
+  return DescribeInstance(ours.instance());
+}
+
+std::vector<Description> Modules() {
+  std::vector<std::shared_ptr<load::Instance>> instances;
+  {
+    const auto lock = Process::Get().system.Lock();
+    instances.assign(Process::Get().live_modules.begin(), Process::Get().live_modules.end());
+  }
+  std::vector<Description> descriptions;
+  descriptions.reserve(instances.size());
+  for (const auto& instance : instances) descriptions.push_back(DescribeInstance(*instance));
+  return descriptions;
+}
+
+Stats GetStats() {
+  Process& process = Process::Get();
+  const auto lock = process.system.Lock();
+  return {std::ssize(process.live_modules), process.retained_modules, process.finished_links, process.code_bytes, process.data_bytes};
+}
+
+std::optional<Location> Symbolize(const void* address) {
+  const std::optional<load::LoadedFunction> function = Process::Get().FindFunction(AsAddress(address));
+  if (!function) return std::nullopt;
+  return Location{function->module, function->file, function->name, function->offset};
+}
+
+}  // namespace orclink

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tvm/ffi/c_api.h>
+#include <tvm/ffi/extra/module.h>
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "load/instance.h"
+#include "tvmffi/request.h"
+
+namespace orclink::tvmffi {
+
+// The name by which GetFunction finds this symbol, or nothing. Getters of metadata and of
+// documentation are left out.
+std::optional<std::string_view> ExportedName(const link::Definition& symbol);
+
+// The owner of a load::Instance, as a TVM-FFI module.
+class LoadedModule final : public tvm::ffi::ModuleObj {
+ public:
+  // A module of just these objects. Returns the root of their import tree, if they have one.
+  static tvm::ffi::Module Load(Request&& request);
+  // A module that can grow, with these objects staged.
+  static tvm::ffi::Module CreateLibrary(Request&& request);
+  // Null if the module is not one of ours.
+  static LoadedModule* From(const tvm::ffi::Module& module);
+  // Ours among the module and all that it imports, nearest first. It throws if there is none.
+  static std::vector<LoadedModule*> FindUnder(const tvm::ffi::Module& root);
+
+  explicit LoadedModule(Request& request);
+  ~LoadedModule();
+
+  load::Instance& instance() const { return *instance_; }
+  // For a library only.
+  void Add(const Request& request);
+  // Nothing to do unless it is a library with objects staged.
+  void LinkStaged();
+  // Something may now point into the module, so unless the user has chosen, it stays.
+  void RetainByDefault(const char* reason) {
+    if (!keep_alive_ && !instance_->is_retained()) instance_->Retain(reason);
+  }
+
+  const char* kind() const override;
+  int GetPropertyMask() const override;
+  tvm::ffi::Optional<tvm::ffi::Function> GetFunction(const tvm::ffi::String& name) override;
+  bool ImplementsFunction(const tvm::ffi::String& name) override;
+  tvm::ffi::Optional<tvm::ffi::String> GetFunctionMetadata(const tvm::ffi::String& name) override;
+  tvm::ffi::Optional<tvm::ffi::String> GetFunctionDoc(const tvm::ffi::String& name) override;
+  void ImportModule(const tvm::ffi::Module& other) override;
+
+ private:
+  static tvm::ffi::ObjectPtr<LoadedModule> Create(Request& request);
+  tvm::ffi::Module LinkAndStart(format::Inputs inputs);
+  TVMFFISafeCallType FindExport(std::string_view prefix, const tvm::ffi::String& name);
+  tvm::ffi::Optional<tvm::ffi::String> CallTextGetter(std::string_view prefix, const tvm::ffi::String& name);
+
+  const std::optional<bool> keep_alive_;
+  const std::shared_ptr<load::Instance> instance_;
+  std::list<std::shared_ptr<load::Instance>>::iterator listing_;
+  std::atomic<bool> has_only_archives_ = false;
+};
+
+}  // namespace orclink::tvmffi

@@ -1,0 +1,43 @@
+// The loader as TVM-FFI sees it.
+//
+// A TVM-FFI object exports functions whose names start with __tvm_ffi_, and defines context slots:
+// pointer variables that its loader fills with the module itself and with the runtime's functions.
+// It may also embed an import tree of other modules, such as device code. LoadedModule wraps a
+// load::Instance as a tvm::ffi::Module, and does these things around each load::Transaction.
+#pragma once
+
+#include <tvm/ffi/function.h>
+
+#include <array>
+#include <atomic>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "load/instance.h"
+#include "load/process.h"
+
+namespace orclink::tvmffi {
+
+// What this layer's modules share, besides what the loader's do.
+class Process : public load::Process {
+ public:
+  Process();
+  static Process& Get() { return static_cast<Process&>(load::Process::Get()); }
+
+  std::list<std::shared_ptr<load::Instance>> live_modules;  // Oldest first.
+  NameTable<bool> harmless_names;                           // See retention.h.
+  uint64_t registering_thread = 0;                          // See registration_lock.h.
+
+  // See context_slots.cc. TVM has six such slots. Further names share a stub that only raises.
+  struct ContextStub {
+    std::string slot;
+    std::atomic<void*> provider = nullptr;
+  };
+  std::array<ContextStub, 24> context_stubs;
+};
+
+// Registers the global functions whose names start with "orclink.". docs/api.md lists them.
+void RegisterGlobalFunctions();
+
+}  // namespace orclink::tvmffi

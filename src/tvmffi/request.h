@@ -1,0 +1,43 @@
+// What a caller asks for, whether through the C++ API or through the global functions.
+#pragma once
+
+#include <tvm/ffi/any.h>
+#include <tvm/ffi/extra/module.h>
+
+#include <list>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "load/instance.h"
+#include "load/read_inputs.h"
+#include "orclink/orclink.h"
+
+namespace orclink::tvmffi {
+
+class Request : NoCopy {
+ public:
+  Request(const std::vector<Input>& objects, const Options& given);
+  Request(const std::vector<Input>& objects, const LinkOptions& given);
+  // docs/api.md gives the forms of the global functions' arguments. All but the first may be None.
+  explicit Request(tvm::ffi::AnyView objects, tvm::ffi::AnyView libraries = nullptr, tvm::ffi::AnyView name = nullptr,
+          tvm::ffi::AnyView keep_module_alive = nullptr, tvm::ffi::AnyView symbols = nullptr);
+
+  // What errors call it before its files are read.
+  std::string_view subject() const { return options.name.empty() && !sources.empty() ? sources.front().name : options.name; }
+
+  std::vector<load::Source> sources;
+  load::Options options;
+  std::optional<bool> keep_module_alive;
+
+ private:
+  void AddSource(tvm::ffi::AnyView item, bool is_whole_archive);
+  void AddModule(const tvm::ffi::Module& module);
+  void SetSymbols(tvm::ffi::AnyView symbols);
+
+  // Short values are stored inside the Bytes itself, which therefore must not move.
+  std::list<tvm::ffi::Bytes> held_bytes_;
+  std::vector<tvm::ffi::Module> held_modules_;
+};
+
+}  // namespace orclink::tvmffi
