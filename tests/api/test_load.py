@@ -37,7 +37,7 @@ def test_relative_path_is_from_the_working_directory(tmp_path):
 
 
 def test_path_with_a_null_is_not_cut_short():
-    with pytest.raises((ValueError, FileNotFoundError, orclink.LinkError)):
+    with pytest.raises(ValueError, match="NUL"):
         orclink.load(f"{c(ANSWER)}\0.tmp")
 
 

@@ -2,21 +2,12 @@
 
 import ctypes
 import random
-from pathlib import Path
 
 import pytest
-from kit import GCC, c, run
-from kit.tools import TRIPLE
+from kit import c, installed
 
 # They are compiled with -fPIE, which `g++ -shared` refuses.
 pytestmark = [pytest.mark.fresh_process, pytest.mark.orclink_only]
-
-
-def installed(name):
-    found = run([GCC.c, f"-print-file-name={name}"]).strip()
-    # An emulator has its own /usr/lib, which the cross compiler does not see.
-    path = Path("/usr/lib", TRIPLE, name) if TRIPLE else Path(found)
-    return path if path.is_absolute() and path.exists() else pytest.skip(f"{name} is not installed")
 
 
 def test_sqlite_runs_queries(load):

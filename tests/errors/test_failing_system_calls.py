@@ -1,6 +1,5 @@
 """Each system call that a load makes fails in turn. The load copes, or raises and keeps nothing."""
 
-import ctypes
 import errno
 import itertools
 import mmap
@@ -12,7 +11,7 @@ import pytest
 import tvm_ffi
 from kit import GCC, c, run, shared
 from kit.checks import footprint, silence
-from kit.kinds_of_load import KINDS, LIBRARY, objects_and_libraries
+from kit.kinds_of_load import KINDS, objects_and_libraries
 from kit.process import in_forked_child, mappings
 
 pytestmark = pytest.mark.fresh_process
@@ -79,14 +78,9 @@ FAILURES = {
 }
 
 
-def held(library):
-    """What a failed load must give back."""
-    is_open = True
-    try:
-        ctypes.CDLL(library, os.RTLD_NOLOAD)
-    except OSError:
-        is_open = False
-    return footprint(), os.listdir("/proc/self/fd"), is_open
+def held():
+    """What a failed load must give back. A library that it has opened stays open."""
+    return footprint(), os.listdir("/proc/self/fd")
 
 
 def carrier_pages():
@@ -107,14 +101,14 @@ def test_each_system_call_may_fail(kind, failure, tmp_path):
     def load_with_failure_at(call):
         if injector.install() < 0:
             return outcome.write_text("unsupported")
-        before = held(LIBRARY)
+        before = held()
         try:
             with silence():
                 module = injector.call(
                     call, call + count - 1, code, load, objects, libraries, "", False
                 )
         except orclink.LinkError:
-            assert held(LIBRARY) == before
+            assert held() == before
             # One empty region may stay for the next load. Tidying up takes system calls too.
             assert carrier_pages() <= 1 or count > 1
             outcome.write_text("refused")

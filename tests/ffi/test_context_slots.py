@@ -97,9 +97,4 @@ def test_backend_stub_raises_until_it_can_forward(name):
 
 def test_slot_that_is_not_writable_does_not_crash_the_load():
     for source in "void* const __tvm_ffi__library_ctx = 0;", "void __tvm_ffi__library_ctx(void) {}":
-        try:
-            module = orclink.load(c(source + "EXPORT(run) { return 1; }"))
-        except orclink.LinkError as error:
-            assert "__tvm_ffi__library_ctx" in str(error)
-        else:
-            assert module.run() == 1
+        assert orclink.load(c(source + "EXPORT(run) { return 1; }")).run() == 1

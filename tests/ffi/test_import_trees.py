@@ -127,7 +127,7 @@ def test_every_truncation_of_a_tree_is_refused():
     whole = tree([0, 1, 1], [1], [LIBRARY, device_node(1)])
     image = embedding(whole).read_bytes()
     for size in range(len(whole) - 8):
-        with pytest.raises(orclink.LinkError):
+        with pytest.raises(orclink.LinkError, match=r"__tvm_ffi__library_bin|import tree"):
             orclink.load(image.replace(whole, words(size) + whole[8:]))
     assert orclink.load(image).imports[0].device() == 1
 

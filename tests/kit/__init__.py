@@ -12,7 +12,9 @@ from kit.compilers import (
     c,
     cxx,
     host_program,
+    installed,
     shared,
+    versioned,
 )
 from kit.tools import ROOT, build, build_folder, placed, require, require_package, run, tool
 
@@ -34,10 +36,12 @@ __all__ = [
     "c",
     "cxx",
     "host_program",
+    "installed",
     "placed",
     "require",
     "require_package",
     "run",
     "shared",
     "tool",
+    "versioned",
 ]

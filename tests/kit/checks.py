@@ -1,6 +1,8 @@
 """Checks on orclink itself, which have no control."""
 
 import contextlib
+import ctypes
+import operator
 import os
 import tempfile
 
@@ -13,27 +15,51 @@ ANSWER = "EXPORT(answer) { return 42; }"
 
 
 def footprint():
-    """Everything that orclink holds. Compare it only inside a `fresh_process` test."""
+    """What orclink says that it holds. Compare it only inside a `fresh_process` test."""
     return {name: value for name, value in orclink.stats().items() if name != "total_loads"}
+
+
+def held_by_process():
+    """What orclink's own counts cannot show: descriptors, threads, and dlopen's list of objects,
+    in which every region and every thread-local block is."""
+    objects = []
+    visit = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: objects.append(None) or 0)
+    ctypes.CDLL(None).dl_iterate_phdr(visit, None)
+    return len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")), len(objects)
 
 
 def refused(objects, *facts, error=orclink.LinkError, **options):
     """The load raises `error` with all `facts` in its text, which is returned. It prints nothing,
     leaves nothing behind, and the next load works. A fact that is a tuple lists alternatives."""
-    before = footprint()
-    with silence(), pytest.raises(error) as raised:
-        orclink.load(objects, **options)
+    before, held = footprint(), []
+    for _ in range(2):  # The first may leave an empty region and its named libraries.
+        with silence(), pytest.raises(error) as raised:
+            orclink.load(objects, **options)
+        assert footprint() == before, f"the failed load changed {before} to {footprint()}"
+        held.append(held_by_process())
+    assert all(map(operator.le, held[1], held[0])), f"failed loads pile up: {held}"
     message = str(raised.value)
+    _assert_says(message, facts)
+    assert orclink.load(c(ANSWER)).answer() == 42, "the next load is wrong"
+    return message
+
+
+def _assert_says(message, facts):
     # A temporary folder is named after its test, which would supply many a fact.
     text = " ".join(
         word.rpartition("/")[2] if "pytest-" in word else word for word in message.split()
     )
     for fact in facts:
-        alternatives = [fact] if isinstance(fact, str) else fact
-        assert any(word in text for word in alternatives), f"{fact!r} is not in {message!r}"
-    assert footprint() == before, f"the failed load changed {before} to {footprint()}"
-    assert orclink.load(c(ANSWER)).answer() == 42, "the next load is wrong"
-    return message
+        for word in [fact] if isinstance(fact, str) else fact:
+            # Nor may one fact supply another, as "aligned.o" would "align".
+            longer = [other for other in facts if isinstance(other, str) and word != other]
+            rest = text
+            for other in longer:
+                rest = rest.replace(other, "\0") if word in other else rest
+            if word in rest:
+                break
+        else:
+            pytest.fail(f"{fact!r} is not in {message!r}")
 
 
 @contextlib.contextmanager

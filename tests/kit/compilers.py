@@ -6,9 +6,10 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 from tvm_ffi import libinfo
 
-from kit.tools import TRIPLE, build, require_package, run, tool
+from kit.tools import TRIPLE, build, placed, require_package, run, scratch_folder, tool
 
 INCLUDES = [f"-I{libinfo.find_include_path()}", f"-I{libinfo.find_dlpack_include_path()}"]
 FFI_LIBRARY = Path(libinfo.find_libtvm_ffi())
@@ -71,6 +72,23 @@ def shared(objects, flags=""):
     ffi = [f"-L{FFI_LIBRARY.parent}", "-ltvm_ffi", f"-Wl,-rpath,{FFI_LIBRARY.parent}"]
     inputs = ["-Wl,--start-group", *objects, "-Wl,--end-group"]
     return build([GCC.cxx, "-shared", *inputs, *shlex.split(flags), *ffi], suffix=".so")
+
+
+def versioned(source, script):
+    """A shared library of C source, under a version script such as "V1 { global: *; };"."""
+    with scratch_folder() as scratch:
+        file = placed(script.encode(), Path(scratch, "versions.map"))
+        option = ["-Xlinker", "--version-script", "-Xlinker", file]
+        return build([GCC.c, "-shared", *option, c(source)], suffix=".so")
+
+
+def installed(name, compiler=GCC):
+    """A file in the compiler's library path. Skips the test without it."""
+    path = Path(run([compiler.c, *compiler.flags, f"-print-file-name={name}"]).strip())
+    if TRIPLE and not path.is_absolute():
+        # An emulator has its own /usr/lib, which the cross compiler does not see.
+        path = Path("/usr/lib", TRIPLE, name)
+    return path if path.is_absolute() and path.exists() else pytest.skip(f"{name} is not installed")
 
 
 def host_program(source, *link_arguments, code_model="-fPIE"):

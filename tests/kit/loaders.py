@@ -6,8 +6,6 @@ from pathlib import Path
 import tvm_ffi
 
 from kit.compilers import shared
-from kit.overlap import another_load_running
-from kit.process import on_new_thread
 from kit.tools import placed, scratch_folder
 
 
@@ -17,16 +15,10 @@ def load_with_orclink(objects, *, libraries=(), keep=None):
     return orclink.load(objects, libraries=libraries, keep_module_alive=keep)
 
 
-def load_overlapping(objects, **options):
-    with another_load_running():
-        # On a thread of its own, which alone will remember that it has had company.
-        return on_new_thread(lambda: load_with_orclink(objects, **options))
-
-
 def load_with_system_linker(objects, *, libraries=(), keep=None):
     """The control: `g++ -shared`, then `dlopen`."""
     items = [objects] if isinstance(objects, (Path, bytes)) else objects
-    needed = []
+    needed = ["-Wl,--no-as-needed"]  # A named library is opened whether or not it is used.
     for name in map(str, libraries):
         needed += [name, f"-Wl,-rpath,{Path(name).parent}"] if "/" in name else [f"-l:{name}"]
     with scratch_folder() as scratch:
@@ -34,7 +26,20 @@ def load_with_system_linker(objects, *, libraries=(), keep=None):
             item if isinstance(item, Path) else placed(item, Path(scratch, f"{index}.o"))
             for index, item in enumerate(items)
         ]
-        linked = shared(files, shlex.join(["-Wl,-z,now", *needed]))
+        linked = shared(files, shlex.join(["-Wl,-z,now", *needed, "-Wl,--as-needed"]))
         # dlopen returns the same handle for the same file, and each load must be its own module.
         copy = placed(linked, Path(scratch, "module.so"))
         return tvm_ffi.load_module(copy, keep_module_alive=keep is not False)
+
+
+def is_control(load):
+    return load is load_with_system_linker
+
+
+def loadable(load, code):
+    """A file for `tvm_ffi.load_module`, where the linker cannot run at the moment of the load."""
+    if is_control(load):
+        return shared([code])
+    import orclink  # noqa: F401  It registers the loader of objects.
+
+    return code

@@ -1,4 +1,4 @@
-"""Loads that overlap on demand. They use other pools than a lone load, and fill pages otherwise."""
+"""Loads that overlap on demand."""
 
 import contextlib
 import threading

@@ -7,9 +7,10 @@ import threading
 import time
 
 import pytest
+import tvm_ffi
 from kit import c, cxx, shared
 from kit.probes import NOTE, Notes, reuse_freed_memory
-from kit.process import exit_status_of, on_new_thread
+from kit.process import MB, exit_status_of, memory, on_new_thread
 
 pytestmark = pytest.mark.fresh_process
 
@@ -71,7 +72,7 @@ def test_destructors_of_a_loaded_module_run_once_at_exit(load, tmp_path):
 
     for keep in (True, None, False):
         status = exit_status_of(lambda keep=keep: child(keep))
-        assert (keep, status, sorted(notes.take().split())) == (keep, 0, ["fini", "static"])
+        assert (keep, status, notes.take()) == (keep, 0, "static fini")
 
 
 def test_process_exits_cleanly_with_a_pinned_module_in_use(load):
@@ -190,7 +191,6 @@ def test_each_handler_runs_once_when_unload_races_exit(load, order, tmp_path):
 
 @pytest.mark.orclink_only
 def test_each_handler_runs_once_however_many_modules_came_and_went(load, tmp_path):
-    """Thousands of unloads make the loader tidy the C library's list of exit handlers."""
     notes, code, held = Notes(tmp_path), c(NUMBERED_HANDLERS), []
 
     def child():
@@ -207,7 +207,78 @@ def test_each_handler_runs_once_however_many_modules_came_and_went(load, tmp_pat
     at_unload, at_exit = notes.take().split(" exit ")
     kept = range(0, 2000, 100)
     assert sorted(at_unload.split()) == each_handler_of(set(range(2000)) - set(kept))
-    assert at_exit.split() == [f"{kind}{n}" for n in kept[::-1] for kind in ("atexit", "fini")]
+    assert at_exit.split()[: len(kept)] == [f"atexit{number}" for number in kept[::-1]]
+    assert sorted(at_exit.split()) == each_handler_of(kept)
+
+
+def without_destructor(serial):
+    """The serial makes it a file of its own, which dlopen will not take for an earlier one."""
+    return c(NUMBERED_HANDLERS.replace('note("fini");', "") + f"int serial = {serial};")
+
+
+def test_destructor_functions_run_after_every_atexit_handler(load, tmp_path):
+    """The host's too, whether it registered them before, between or after the loads."""
+    notes, code = Notes(tmp_path), c(NUMBERED_HANDLERS)
+    hosts = [shared([without_destructor(n)]) for n in range(3)]
+
+    def child():
+        load(c("int unused;"))  # The loader is open before the host registers anything.
+        for number in range(5):
+            module = (
+                load(code, keep=True) if number % 2 else tvm_ffi.load_module(hosts[number // 2])
+            )
+            module.arm(number, 0)
+
+    assert exit_status_of(child) == 0
+    order = notes.take().split()
+    assert order[:5] == [f"atexit{number}" for number in (4, 3, 2, 1, 0)]
+    assert sorted(order[5:]) == ["fini1", "fini3"]
+
+
+def test_module_is_destroyed_at_exit_before_the_library_that_it_names(load, tmp_path):
+    notes = Notes(tmp_path)
+    source = """
+        namespace { struct Static { ~Static() { note("static_%(name)s"); } } one; }
+        __attribute__((destructor)) static void fini() { note("fini_%(name)s"); }
+    """
+    library = shared([cxx(NOTE + source % {"name": "library"})])
+    code = cxx(NOTE + source % {"name": "module"})
+    assert exit_status_of(lambda: load(code, libraries=[library], keep=True)) == 0
+    assert notes.take() == "static_module static_library fini_module fini_library"
+
+
+def test_handlers_keep_their_place_among_the_hosts_after_many_unloads(load, tmp_path):
+    notes = Notes(tmp_path)
+    code, hosts = without_destructor(9), [shared([without_destructor(n)]) for n in range(3)]
+    passing = c("""
+        #include <stdlib.h>
+        static void nothing(void) {}
+        EXPORT(arm) { for (int i = 0; i < 100; i++) atexit(nothing); return 0; }
+    """)
+
+    def child():
+        for number, host in enumerate(hosts):
+            load(code, keep=True).arm(2 * number, 0)
+            tvm_ffi.load_module(host).arm(2 * number + 1, 0)
+            for _ in range(40):
+                load(passing, keep=False).arm()
+
+    assert exit_status_of(child) == 0
+    assert notes.take().split() == [f"atexit{number}" for number in range(5, -1, -1)]
+
+
+@pytest.mark.orclink_only
+def test_handlers_of_unloaded_modules_leave_no_memory_behind(load):
+    code = c("""
+        #include <stdlib.h>
+        static void nothing(void) {}
+        EXPORT(arm) { for (int i = 0; i < 100; i++) atexit(nothing); return 0; }
+    """)
+    for turn in range(5000):
+        if turn == 500:
+            before = memory()
+        load(code, keep=False).arm()
+    assert memory() - before < 4 * MB
 
 
 @pytest.mark.orclink_only

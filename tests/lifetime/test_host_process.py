@@ -2,11 +2,11 @@
 
 import ctypes
 import ctypes.util
-import re
 
 import pytest
 import tvm_ffi
 from kit import c, shared
+from kit.loaders import is_control
 from kit.process import exit_status_of, mappings, on_new_thread
 
 pytestmark = pytest.mark.fresh_process
@@ -50,18 +50,16 @@ def test_no_mapping_is_ever_writable_and_executable(load):
 
 
 def test_policy_against_new_executable_pages_is_met_or_named(load):
-    """Under PR_SET_MDWE a load works or says what was denied."""
     code = c("EXPORT(run) { return 42; }")
     set_mdwe, refuse_exec_gain = 65, 1
     if ctypes.CDLL(None).prctl(set_mdwe, *map(ctypes.c_ulong, (refuse_exec_gain, 0, 0, 0))):
         pytest.skip("no PR_SET_MDWE")
     for _ in range(2):
-        try:
-            module = load(code)
-        except Exception as error:
-            assert re.search(r"executable|PROT_EXEC|MDWE", str(error)), f"unclear: {error}"
+        if is_control(load):  # Its code comes from a file, and is never writable.
+            assert load(code).run() == 42
         else:
-            assert module.run() == 42
+            with pytest.raises(RuntimeError, match="PR_SET_MDWE"):
+                load(code)
 
 
 def test_another_llvm_may_share_the_process(load):

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from kit import NEW_CLANG, c
+from kit import NEW_CLANG, c, cxx, run
 
 
 def test_stat_family_is_found(load, tmp_path):
@@ -94,8 +94,8 @@ def test_float16_converts_without_f16c(load):
 
 @pytest.mark.x86_64
 @pytest.mark.orclink_only
-def test_bfloat16_converts_or_names_its_helper(load):
-    """Casts to bf16 round to even, or the load names the helper."""
+def test_bfloat16_converts(load):
+    """Casts to bf16 round to even, even if the system's libgcc is too old to have the helpers."""
     narrowing = c(
         """
         typedef union { __bf16 value; uint16_t bits; } Brain;
@@ -110,11 +110,9 @@ def test_bfloat16_converts_or_names_its_helper(load):
     """,
         compiler=NEW_CLANG,
     )
-    try:
-        module = load(narrowing)
-    except Exception as error:
-        assert "__truncsfbf2" in str(error) or "__truncdfbf2" in str(error), error
-        return
+    needed = run(["nm", "-u", narrowing])
+    assert "__truncsfbf2" in needed and "__truncdfbf2" in needed
+    module = load(narrowing)
     assert [module.from_float(bits) for bits in (0x3F808000, 0x3F818000, 0x3F808001)] == [
         0x3F80,
         0x3F82,
@@ -140,19 +138,18 @@ def test_cpu_features_can_be_probed(load):
 
 
 @pytest.mark.x86_64
-def test_target_clones_dispatch(load):
-    """A function cloned for several CPUs runs one of its clones."""
-    module = load(
-        c(
-            """
-        __attribute__((target_clones("default", "sse4.2", "avx2"))) int64_t squares(int n) {
+def test_function_versions_dispatch_to_the_best_for_the_cpu(load):
+    source = """
+        __attribute__((target("default"))) int level() { return 1; }
+        __attribute__((target("sse4.2"))) int level() { return 2; }
+        __attribute__((target("avx2"))) int level() { return 3; }
+        __attribute__((target_clones("default", "avx2"))) int64_t squares(int n) {
           int64_t sum = 0;
           for (int i = 1; i <= n; i++) sum += i * i;
           return sum;
         }
+        EXPORT(chosen) { return level(); }
         EXPORT(run) { return squares(ARG(0)); }
-    """,
-            "-O3 -fPIC",
-        )
-    )
-    assert module.run(100) == 338350
+    """
+    module, flags = load(cxx(source, "-O3 -fPIC")), Path("/proc/cpuinfo").read_text().split()
+    assert (module.chosen(), module.run(100)) == (3 if "avx2" in flags else 2, 338350)

@@ -3,7 +3,7 @@
 import ctypes
 
 import pytest
-from kit import CLANG, GCC, build, c, cxx, shared
+from kit import CLANG, GCC, c, cxx, shared, versioned
 
 
 def test_modules_with_the_same_names_stay_apart(load):
@@ -81,26 +81,14 @@ def test_openmp_runs_with_libgomp_named(load):
     assert module.sum_below(1000) == 499500
 
 
-def test_symbol_versions_are_honoured(load, tmp_path):
+def test_symbol_versions_are_honoured(load):
     """`.symver` selects an old version; a plain name gets the default."""
-    script = tmp_path / "versions.map"
-    script.write_text("V1 { global: edition; local: *; }; V2 { global: edition; } V1;")
-    library = build(
-        [
-            GCC.c,
-            "-shared",
-            "-Xlinker",
-            "--version-script",
-            "-Xlinker",
-            script,
-            c("""
+    source = """
         int old_edition(void) { return 1; }
         int new_edition(void) { return 2; }
         __asm__(".symver old_edition, edition@V1; .symver new_edition, edition@@V2");
-    """),
-        ],
-        suffix=".so",
-    )
+    """
+    library = versioned(source, "V1 { global: edition; local: *; }; V2 { global: edition; } V1;")
     plain = c("int edition(void); EXPORT(plain) { return edition(); }")
     pinned = c(
         'int old(void); __asm__(".symver old, edition@V1"); EXPORT(pinned) { return old(); }'

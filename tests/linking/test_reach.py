@@ -6,6 +6,7 @@ import os
 
 import pytest
 from kit import c, cxx, shared
+from kit.compilers import IS_X86
 
 pytestmark = pytest.mark.fresh_process
 
@@ -95,17 +96,23 @@ def test_pie_object_reads_host_data(load):
     check_host_data(load(c(HOST_DATA, "-O2 -fPIE")))
 
 
+PRIMES = "int primes[] = {2, 3, 5, 7}; EXPORT(prime) { return primes[ARG(0)]; }"
+
+
 @pytest.mark.orclink_only
-def test_non_pic_object_works_or_asks_for_fpic(load):
-    """A -fno-pic object works, or the load says to use -fPIC."""
-    absolute = c(
-        HOST_DATA + "int primes[] = {2, 3, 5, 7}; EXPORT(prime) { return primes[ARG(0)]; }",
-        "-O2 -fno-pic",
-    )
-    try:
+def test_non_pic_object_reads_its_own_data(load):
+    assert load(c(PRIMES, "-O2 -fno-pic")).prime(3) == 7
+
+
+@pytest.mark.orclink_only
+def test_non_pic_object_that_reads_host_data(load):
+    """On x86-64 it must lie both in the lowest 2 GiB and within 2 GiB of those variables."""
+    absolute, host = c(HOST_DATA + PRIMES, "-O2 -fno-pic"), ctypes.CDLL(None)
+    places = [ctypes.addressof(ctypes.c_char.in_dll(host, name)) for name in ("stderr", "environ")]
+    if IS_X86 and max(places) >> 32:
+        with pytest.raises(RuntimeError, match=r"(?s)out of range.*-fPIC"):
+            load(absolute)
+    else:
         module = load(absolute)
-    except Exception as error:
-        assert "-fpic" in str(error).lower(), error
-        return
-    assert module.prime(3) == 7
-    check_host_data(module)
+        assert module.prime(3) == 7
+        check_host_data(module)

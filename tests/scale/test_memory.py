@@ -1,5 +1,6 @@
 """Memory and mappings over many modules, many rounds and tight limits."""
 
+import re
 import resource
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,7 +64,8 @@ def test_running_out_of_address_space_is_an_error(load):
     for _ in range(8):
         try:
             held.append(load(big, keep=False).get_function("run"))
-        except Exception:
+        except RuntimeError as error:
+            assert re.search("RLIMIT_AS|failed to map|cannot map", str(error)), error
             break
     assert 0 < len(held) < 8, f"{len(held)} modules of 200 MB were loaded"
     assert [run() for run in held] == [1] * len(held)
@@ -140,3 +142,26 @@ def test_memory_is_flat_over_failed_loads(load):
         pytest.fail("an undefined symbol was accepted")
 
     assert_flat(one_round)
+
+
+@pytest.mark.x86_64
+@pytest.mark.orclink_only
+def test_memory_is_flat_over_loads_that_fail_after_their_pages_are_written(load):
+    source = """
+        .text
+        .fill 20000, 1, 0x90
+        .data
+        here: .fill 20000, 1, 1
+        .byte here
+    """
+    image = asm(source).read_bytes()
+
+    def one_round(_):
+        try:
+            load(image, keep=False)
+        except RuntimeError as error:
+            assert "out of range" in str(error)
+        else:
+            pytest.fail("an address was put in a byte")
+
+    assert_flat(one_round, 3000)

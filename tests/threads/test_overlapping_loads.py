@@ -1,18 +1,21 @@
-"""What is particular to loads that overlap: their own pools, and code that the kernel copies in."""
+"""Loads that overlap are as correct as lone ones, and none waits for another's link."""
 
 import ctypes
 import mmap
 import os
-import resource
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import orclink
 import pytest
-from kit import c, run
+import tvm_ffi
+from kit import c, run, shared
 from kit.checks import footprint
 from kit.overlap import another_load_running
-from kit.process import MB, in_forked_child, limited, mappings, memory, permissions_at
+from kit.probes import CALL_PYTHON
+from kit.process import in_forked_child, mappings, permissions_at, together
 
 pytestmark = [pytest.mark.fresh_process, pytest.mark.x86_64]
 
@@ -22,11 +25,6 @@ def returning(value):
         EXPORT(value) {{ return {value}; }}
         EXPORT(address) {{ return (int64_t)__tvm_ffi_value; }}
     """).read_bytes()
-
-
-def memory_files():
-    links = [link for link in Path("/proc/self/fd").iterdir() if link.is_symlink()]
-    return [link.name for link in links if os.readlink(link).endswith("/mem")]
 
 
 def reuse_addresses(first, second):
@@ -40,28 +38,14 @@ def reuse_addresses(first, second):
     assert {1, 2} in values_at.values()
 
 
-def require_forced_writes():
-    pages = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-    ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), 4096, mmap.PROT_READ)
-    try:
-        with open("/proc/self/mem", "wb") as file:
-            os.pwrite(file.fileno(), b"x", address)
-    except OSError:
-        pytest.skip("this kernel does not write to read-only pages")
-
-
 def test_code_is_never_writable_and_is_named_and_counted():
-    require_forced_writes()
     before = footprint()
     with another_load_running():
-        orclink.load(returning(2))  # Had its write failed, the next window would be a writable one.
         module = orclink.load(returning(1), name="overlapping")
         assert permissions_at(module.address()) == "r-xp"
-        assert permissions_at(module.address() + 4096) == "r-xp", "the window is not sealed"
         assert not any(line.split()[1].startswith("rwx") for line in mappings())
     assert orclink.symbolize(module.address()).module == "overlapping"
-    assert footprint()["code_bytes"] == before["code_bytes"] + 4096
+    assert footprint()["code_bytes"] == before["code_bytes"] + mmap.PAGESIZE
     del module
     assert footprint() == before
 
@@ -76,27 +60,49 @@ def test_reused_addresses_run_the_new_code_under_an_emulator():
     returning(1), returning(2)
     script = "import test_overlapping_loads as t; t.test_reused_addresses_run_the_new_code()"
     folder = Path(__file__).parent
-    path = {"PYTHONPATH": f"{folder}:{folder.parent}"}
+    path = {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
     run(["qemu-x86_64", "-cpu", "max", sys.executable, "-c", script], env=os.environ | path)
 
 
-def test_loads_go_on_when_the_kernel_refuses():
-    first, second = returning(1), returning(2)
-    with another_load_running():
-        earlier = orclink.load(first)
-        with limited(resource.RLIMIT_NOFILE, 0):
-            refused = orclink.load(second)
-            reuse_addresses(first, second)
-    assert (earlier.value(), refused.value()) == (1, 2)
-    assert permissions_at(refused.address()) == "r-xp"
-
-
-def test_no_descriptor_outlives_the_loads_or_reaches_a_child():
-    require_forced_writes()
+def test_no_descriptor_is_held_while_constructors_run():
+    before = os.listdir("/proc/self/fd")
     with another_load_running(), another_load_running():
-        assert len(memory_files()) == 1
-        assert in_forked_child(lambda: not memory_files()) == "ok"
-    assert memory_files() == []
+        assert orclink.load(returning(1)).value() == 1
+        assert os.listdir("/proc/self/fd") == before
+
+
+def test_threads_that_reuse_one_anothers_addresses_run_their_own_code():
+    def churn(value, code):
+        return {orclink.load(code).value() - value for _ in range(1000)}
+
+    jobs = [lambda n=n, code=returning(n): churn(n, code) for n in range(4)]  # noqa: B008
+    assert together(*jobs) == [{0}] * 4
+
+
+def test_load_that_is_stuck_in_its_link_holds_up_no_other():
+    """The link asks for an IFUNC of the host's, whose resolver waits."""
+    host = """
+        static int one(void) { return 1; }
+        static void* resolve(void) { call_python("tests.resolving"); return one; }
+        int slowly_found(void) __attribute__((ifunc("resolve")));
+    """
+    ctypes.CDLL(str(shared([c(CALL_PYTHON + host)])), ctypes.RTLD_GLOBAL)
+    stuck, plain = c("int slowly_found(void); EXPORT(run) { return slowly_found(); }"), returning(2)
+    entered, released, waits = threading.Event(), threading.Event(), []
+
+    def resolving():
+        entered.set()
+        waits.append(released.wait(20))
+
+    tvm_ffi.register_global_func("tests.resolving", resolving)
+    held = orclink.load(plain)  # dlsym holds the C library's lock, so no new region can be opened.
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(orclink.load, stuck)
+        assert entered.wait(60)
+        values = [orclink.load(plain).value() for _ in range(20)]
+        released.set()
+    assert (values, first.result().run(), held.value()) == ([2] * 20, 1, 2)
+    assert all(waits), "the other loads waited for the stuck one"
 
 
 def test_a_childs_loads_leave_its_parents_code_alone():
@@ -107,7 +113,7 @@ def test_a_childs_loads_leave_its_parents_code_alone():
         with another_load_running():
             return all(orclink.load(second).value() == 2 for _ in range(300))
 
-    with another_load_running(), another_load_running():  # The second holds the descriptor open.
+    with another_load_running():
         modules = [orclink.load(first) for _ in range(100)]
         assert in_forked_child(child) == "ok"
     assert [module.value() for module in modules] == [1] * 100
@@ -116,19 +122,8 @@ def test_a_childs_loads_leave_its_parents_code_alone():
 def test_a_policy_against_new_code_is_obeyed():
     code = returning(1)
     with another_load_running():
-        assert orclink.load(code).value() == 1  # It leaves a sealed window.
+        assert orclink.load(code).value() == 1
         if ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0))):
             pytest.skip("no PR_SET_MDWE")
         with pytest.raises(orclink.LinkError, match="PR_SET_MDWE"):
             orclink.load(code)
-
-
-def test_limited_address_space_is_not_spent_on_more_pools():
-    code = returning(1)
-    with another_load_running():
-        before = memory("VmSize")
-        with limited(resource.RLIMIT_AS, before + 1000 * MB):
-            assert orclink.load(code).value() == 1
-        assert memory("VmSize") < before + 32 * MB
-        orclink.load(code)
-        assert memory("VmSize") > before + 32 * MB

@@ -256,8 +256,8 @@ def test_the_compiler_is_asked_once_and_only_for_a_missing_symbol(named_by, tmp_
     load = package().default_session().load_module
 
     assert load(c(ANSWER), **options).answer() == 42
-    for objects in b"no object", [c(ANSWER), c(ANSWER)]:
-        with pytest.raises(RuntimeError):
+    for objects, cause in (b"no object", "not an ELF"), ([c(ANSWER), c(ANSWER)], "duplicate"):
+        with pytest.raises(RuntimeError, match=cause):
             load(objects, **options)
     assert notes.take() == ""
     assert load(iter([c(NEEDS_RUNTIME)]), **options).sum() == 42

@@ -1,0 +1,126 @@
+"""tvm-ffi's tables have no lock, so constructors that may register with it never overlap."""
+
+import ctypes
+import threading
+import time
+
+import orclink
+import pytest
+import tvm_ffi
+from kit import c, cxx, shared
+from kit.checks import ANSWER
+from kit.probes import CALL_PYTHON
+from kit.process import together
+
+pytestmark = pytest.mark.fresh_process
+
+# `inside` notes how many threads are ever in it at once.
+WATCH = """
+    #include <unistd.h>
+    _Atomic int present, most;
+    void inside(int milliseconds) {
+      int now = ++present;
+      if (now > most) most = now;
+      usleep(1000 * milliseconds);
+      --present;
+    }
+"""
+PUBLISH = """
+    static int nothing(void* self, const TVMFFIAny* args, int32_t count, TVMFFIAny* result) {
+      return 0;
+    }
+    %s __attribute__((noipa)) void publish(void) {
+      TVMFFIByteArray name = {"tests.published", 15};
+      TVMFFIObjectHandle function;
+      TVMFFIFunctionCreate(0, nothing, 0, &function);
+      TVMFFIFunctionSetGlobal(&name, function, 1);
+      TVMFFIObjectDecRef(function);
+    }
+"""
+
+
+def constructor(milliseconds):
+    return f"""
+        C_LINKAGE void inside(int);
+        void publish(void);
+        __attribute__((constructor)) static void init(void) {{ inside({milliseconds}), publish(); }}
+    """
+
+
+def watch():
+    library = ctypes.CDLL(str(shared([c(WATCH)])), ctypes.RTLD_GLOBAL)
+    return [ctypes.c_int.in_dll(library, name) for name in ("present", "most")]
+
+
+def most_at_once(first, second):
+    """The second job starts once the first is in its constructor."""
+    present, most = watch()
+
+    def follow():
+        while not present.value and not most.value:
+            time.sleep(0.001)
+        second()
+
+    together(first, follow)
+    return most.value
+
+
+def test_constructor_waits_for_a_slow_one(load):
+    slow, quick = (c(PUBLISH % "" + constructor(milliseconds)) for milliseconds in (4000, 0))
+    assert most_at_once(lambda: load(slow), lambda: load(quick)) == 1
+
+
+@pytest.mark.parametrize("how", ["folded", "called"])
+def test_constructor_that_registers_through_an_earlier_link(how):
+    """The second link itself imports nothing from tvm-ffi."""
+    inline = (PUBLISH % "inline").replace("static int nothing", "inline int nothing")
+    first = cxx(inline + "void (*used)() = publish;")
+    second = cxx((inline if how == "folded" else "") + constructor(300))
+    libraries = [orclink.Library() for _ in range(2)]
+    for library in libraries:
+        library.add(first)
+        library.link()
+        library.add(second)
+    assert most_at_once(*(library.link for library in libraries)) == 1
+
+
+def test_constructor_that_registers_through_a_named_library(load):
+    code, helper = c(constructor(300)), shared([c(PUBLISH % "")])
+    assert most_at_once(*[lambda: load(code, libraries=[helper])] * 2) == 1
+
+
+CALLS_BACK = """
+    __attribute__((constructor)) static void init(void) { publish(), call_python("tests.init"); }
+"""
+
+
+def test_registering_constructor_may_load_another_on_its_own_thread(load):
+    outer, inner = c(CALL_PYTHON + PUBLISH % "static" + CALLS_BACK), []
+    watch()
+    code = c(PUBLISH % "" + constructor(0) + ANSWER)
+    tvm_ffi.register_global_func("tests.init", lambda: inner.append(load(code).answer()))
+    load(outer)
+    assert inner == [42]
+
+
+def test_load_that_would_wait_for_ever_raises_after_30_seconds():
+    """The constructor whose turn it is waits for that very load. Others are not held up."""
+    outer, (_, entered) = c(CALL_PYTHON + PUBLISH % "static" + CALLS_BACK), watch()
+    code, plain, outcomes = c(PUBLISH % "" + constructor(0) + ANSWER), c(ANSWER), []
+
+    def attempt():
+        outcomes.append(orclink.load(plain).answer())
+        start = time.monotonic()
+        with pytest.raises(orclink.LinkError, match="constructor"):
+            orclink.load(code)
+        outcomes.append((time.monotonic() - start > 29, entered.value))
+
+    def wait_for_another_thread():
+        thread = threading.Thread(target=attempt)
+        thread.start()
+        thread.join()
+
+    tvm_ffi.register_global_func("tests.init", wait_for_another_thread)
+    orclink.load(outer)
+    assert outcomes == [42, (True, 0)]
+    assert orclink.load(code).answer() == 42
