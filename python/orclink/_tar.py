@@ -8,10 +8,12 @@ import mmap
 import os
 import tarfile
 import zlib
-from typing import IO, cast
+from typing import IO, TypeAlias, cast
 
-from ._inputs import Argument
 from ._native import LinkError
+
+# A path, a file's bytes, or its name and bytes.
+Argument: TypeAlias = str | bytes | tuple[str, bytes]
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_MEMBERS = 100_000
