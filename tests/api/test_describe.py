@@ -47,7 +47,9 @@ def test_files_are_the_objects_and_the_members_that_were_linked(tmp_path):
 
 def test_functions_are_those_that_a_lookup_finds():
     hidden = c('__attribute__((visibility("hidden"))) int __tvm_ffi_hidden(void) { return 0; }')
-    others = c("void* __tvm_ffi__library_ctx; int plain(void) { return 0; } EXPORT(b) { return 0; }")
+    others = c(
+        "void* __tvm_ffi__library_ctx; int plain(void) { return 0; } EXPORT(b) { return 0; }"
+    )
     module = orclink.load([c(ANSWER), hidden, others])
     assert sorted(orclink.describe(module)["functions"]) == ["answer", "b"]
 

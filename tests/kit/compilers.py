@@ -91,11 +91,12 @@ def installed(name, compiler=GCC):
     return path if path.is_absolute() and path.exists() else pytest.skip(f"{name} is not installed")
 
 
-def host_program(source, *link_arguments, code_model="-fPIE"):
-    """A program that uses <orclink/orclink.h>."""
+def host_program(source, *link_arguments, code_model="-fPIE", headers=None):
+    """A program that uses <orclink/orclink.h>, from the package or from the folder `headers`."""
     package = require_package("orclink")
-    header = package / "include" / "orclink" / "orclink.h"  # As a Path, it is in the cache's key.
-    options = ["-std=c++20", "-g1", code_model, f"-I{package}/include", "-include", header]
+    headers = headers or package / "include"
+    header = headers / "orclink" / "orclink.h"  # As a Path, it is in the cache's key.
+    options = ["-std=c++20", "-g1", code_model, f"-I{headers}", "-include", header]
     main = build([GCC.cxx, *options, *INCLUDES, "-c", source])
     libraries = ["-lorclink", "-ltvm_ffi"]
     for folder in package / "lib", FFI_LIBRARY.parent:

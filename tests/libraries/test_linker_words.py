@@ -66,7 +66,7 @@ def test_archive_gives_only_the_members_that_are_needed(load, tmp_path):
 
 
 def test_archive_may_need_a_later_library(load, tmp_path):
-    source = "#include <zlib.h>\nint which(void) { return adler32(1, (Bytef*)\"abc\", 3); }"
+    source = '#include <zlib.h>\nint which(void) { return adler32(1, (Bytef*)"abc", 3); }'
     archive(tmp_path / "libx.a", [c(source)])
     assert load(c(USER), libraries=[f"-L{tmp_path}", "-lx", "-lz"]).run() == zlib.adler32(b"abc")
 

@@ -64,7 +64,9 @@ def test_function_has_one_address(load, indirect):
 
 
 @pytest.mark.parametrize(
-    "flags", ["", OTHER_TLS_DIALECT, "-ftls-model=initial-exec"], ids=["default", "other", "initial"]
+    "flags",
+    ["", OTHER_TLS_DIALECT, "-ftls-model=initial-exec"],
+    ids=["default", "other", "initial"],
 )
 def test_thread_local_is_shared_on_each_thread(load, flags):
     runtime = load(c("__thread int depth = 5; EXPORT(depth) { return depth; }"))
