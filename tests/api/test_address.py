@@ -122,7 +122,7 @@ def test_hidden_global_is_found():
 
 def test_thread_local_is_refused_by_name():
     module = orclink.load(c("__thread int per_thread = 1;"))
-    with pytest.raises(ValueError, match="per_thread.*thread-local"):
+    with pytest.raises(ValueError, match=r"per_thread.*thread-local"):
         orclink.address(module, "per_thread")
 
 

@@ -185,7 +185,10 @@ def test_librarys_constructor_calls_the_module_before_the_modules_own(load):
 def test_exception_from_the_modules_hook_is_caught_by_the_library(load):
     common = "struct Stop { virtual ~Stop(); int at; }; void on_step(int);"
     solver = """
-        extern "C" int solve(int x) { try { on_step(x); } catch (Stop& s) { return s.at; } return 0; }
+        extern "C" int solve(int x) {
+          try { on_step(x); } catch (Stop& s) { return s.at; }
+          return 0;
+        }
     """
     hook = "Stop::~Stop() {} void on_step(int x) { Stop s; s.at = 10 * x + 1; throw s; }"
     module = load([c(CALLS_SOLVER), cxx(common + hook)], libraries=[shared([cxx(common + solver)])])

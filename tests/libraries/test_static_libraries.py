@@ -54,7 +54,11 @@ def test_openssl_hashes_encrypts_and_signs(load):
           EVP_Digest(IN, SIZE, OUT, &size, ARG(4) ? EVP_sha3_512() : EVP_sha256(), 0);
           return size;
         }
-        EXPORT(mac) { unsigned size = 0; HMAC(EVP_sha1(), "key", 3, IN, SIZE, OUT, &size); return size; }
+        EXPORT(mac) {
+          unsigned size = 0;
+          HMAC(EVP_sha1(), "key", 3, IN, SIZE, OUT, &size);
+          return size;
+        }
         EXPORT(encrypt) {
           int size = 0;
           EVP_CIPHER_CTX* state = EVP_CIPHER_CTX_new();
@@ -70,7 +74,9 @@ def test_openssl_hashes_encrypts_and_signs(load):
           EVP_DigestSignInit(state, 0, 0, 0, key);
           return EVP_DigestSign(state, OUT, &size, IN, 0) == 1 ? size : 0;
         }
-        EXPORT(ciphers) { return sk_SSL_CIPHER_num(SSL_CTX_get_ciphers(SSL_CTX_new(TLS_method()))); }
+        EXPORT(ciphers) {
+          return sk_SSL_CIPHER_num(SSL_CTX_get_ciphers(SSL_CTX_new(TLS_method())));
+        }
     """
     module = load([c(BUFFERS + client), installed("libssl.a"), installed("libcrypto.a")])
     assert module.probed()
@@ -150,7 +156,8 @@ def test_gsl_integrates_and_multiplies_through_a_shared_blas(load):
         EXPORT(pi) {
           double area, error;
           gsl_function f = {bell};
-          gsl_integration_qagi(&f, 0, 1e-10, 100, gsl_integration_workspace_alloc(100), &area, &error);
+          gsl_integration_workspace* workspace = gsl_integration_workspace_alloc(100);
+          gsl_integration_qagi(&f, 0, 1e-10, 100, workspace, &area, &error);
           gsl_vector_view v = gsl_vector_view_array(&area, 1);
           gsl_blas_ddot(&v.vector, &v.vector, &error);
           return llround(1e9 * error);

@@ -73,7 +73,7 @@ def test_linker_marks_the_ends_of_code_and_data(load):
         {HIDDEN} extern char __etext[], _etext[], etext[], _edata[], edata[];
         {HIDDEN} extern char __bss_start[], _end[], end[];
         static char filled[64] = {{1}}, zeroed[64];
-        static int near(void* low, void* high) {{ return (char*)high - (char*)low + 0UL < 1 << 20; }}
+        static int near(void* low, void* high) {{ return (uintptr_t)(high - low) < 1 << 20; }}
         EXPORT(code) {{ return near(near, _etext) + near(near, __etext) + near(near, etext); }}
         EXPORT(data) {{ return near(filled + 64, _edata) + near(filled + 64, edata); }}
         EXPORT(zeros) {{

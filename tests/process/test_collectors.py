@@ -13,7 +13,10 @@ HOLDERS = {
     "zeroed data": "static void* volatile held[100];",
     "initialised data": "static void* volatile held[100] = {(void*)1};",
     "a common symbol": "__attribute__((common)) void* volatile held[100];",
-    "the end of 100 MB": "static void* volatile all[100 << 17];\n#define held (all + (100 << 17) - 100)",
+    "the end of 100 MB": """
+        static void* volatile all[100 << 17];
+        #define held (all + (100 << 17) - 100)
+    """,
 }
 COLLECTED = """
     #include <gc.h>

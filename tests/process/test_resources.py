@@ -18,7 +18,10 @@ def test_closing_all_descriptors_during_other_loads_is_harmless(load):
     gate = shared([c("""
         #include <unistd.h>
         _Atomic int arrived, opened;
-        void wait_at_gate(void) { arrived++; for (int i = 0; i < 1000 && !opened; i++) usleep(1000); }
+        void wait_at_gate(void) {
+          arrived++;
+          for (int i = 0; i < 1000 && !opened; i++) usleep(1000);
+        }
     """)])  # fmt: skip
     arrived, opened = (ctypes.c_int.in_dll(ctypes.CDLL(gate), n) for n in ("arrived", "opened"))
     slow = c("void wait_at_gate(); __attribute__((constructor)) void init() { wait_at_gate(); }")
