@@ -23,12 +23,21 @@ def _redirect_upstream_imports() -> None:
     redirect_imports()
 
 
+def _load_tar(path: str, _suffix: str) -> tvm_ffi.Module:
+    from . import load
+
+    return load(path)
+
+
 tvm_ffi.register_error("LinkError", LinkError)
 tvm_ffi.register_error("FileNotFoundError", FileNotFoundError)
 # orclink::Install calls this, whichever language called it.
 tvm_ffi.register_global_func(
     "orclink.RedirectUpstreamImports", _redirect_upstream_imports, override=True
 )
+# For tvm_ffi.load_module. The library offers `.o` itself, but only Python unpacks tars.
+if tvm_ffi.get_global_func("ffi.Module.load_from_file.tar", allow_missing=True) is None:
+    tvm_ffi.register_global_func("ffi.Module.load_from_file.tar", _load_tar)
 
 
 def function(name: str) -> tvm_ffi.Function:
