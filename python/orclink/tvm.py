@@ -1,5 +1,7 @@
 """Makes Apache TVM load `.o` and `.tar` files through orclink, where it would run a compiler."""
 
+import sys
+
 __all__ = ["disable", "enable"]
 
 
@@ -16,6 +18,7 @@ def enable() -> None:
 
 def disable() -> None:
     """Undo `enable`. Loaded modules keep working, and running workers stay as they are."""
-    from ._tvm_hooks import uninstall
+    if "orclink._tvm_hooks" in sys.modules:  # Otherwise there is no need to import TVM.
+        from ._tvm_hooks import uninstall
 
-    uninstall()
+        uninstall()
