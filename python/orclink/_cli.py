@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ EXAMPLES = """\
 examples:
   orclink inspect kernel.o helpers.a
   orclink drop-in -- python train.py
+  cc main.c $(orclink config --c-flags)
   cmake -B build -Dorclink_DIR="$(orclink config --cmake-dir)"
 """
 FOLDERS = {
@@ -24,6 +26,14 @@ FOLDERS = {
     "--lib-dir": (os.path.join(PACKAGE_DIR, "lib"), "liborclink.so"),
     "--drop-in-dir": (DROP_IN_DIR, "orclink's tvm_ffi_orcjit package, for PYTHONPATH"),
 }
+C_FLAGS = shlex.join(
+    [
+        f"-I{FOLDERS['--include-dir'][0]}",
+        f"-L{FOLDERS['--lib-dir'][0]}",
+        f"-Wl,-rpath,{FOLDERS['--lib-dir'][0]}",
+        "-lorclink_core",
+    ]
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     inspect = commands.add_parser("inspect", help=_inspect_command.HELP)
     _inspect_command.add_arguments(inspect)
-    inspect.set_defaults(run=_inspect_command.run)
+    inspect.set_defaults(run=lambda arguments: _inspect_command.run(inspect, arguments))
 
     drop_in = commands.add_parser(
         "drop-in",
@@ -60,6 +70,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.add_argument(
             option, dest="folder", action="store_const", const=folder, help=f"holds {content}"
         )
+    options.add_argument(
+        "--c-flags",
+        dest="folder",
+        action="store_const",
+        const=C_FLAGS,
+        help="what a C compiler needs for <orclink/core.h> and its library",
+    )
     config.set_defaults(run=_print_folder)
 
     arguments = parser.parse_args(argv)

@@ -8,7 +8,7 @@ import sys
 _command_line = sys.orig_argv
 sys.orig_argv = [word for word in _command_line if word != "tvm_ffi.config"]
 try:
-    import tvm_ffi
+    import tvm_ffi as tvm_ffi
 finally:
     sys.orig_argv = _command_line
 

@@ -1,19 +1,41 @@
-"""Turns what users pass into the arguments of the global functions."""
+"""Turns the objects that users pass into the arguments of the global functions."""
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Iterable
-from typing import TypeAlias, TypeVar
+from typing import IO, TypeAlias, TypeVar
 
 from ._native import LinkError
 
 Path: TypeAlias = str | os.PathLike[str]
-Input: TypeAlias = Path | bytes | bytearray | memoryview
-Inputs: TypeAlias = Input | Iterable[Input]
-# A path, an object's bytes, or its name and bytes.
-Argument: TypeAlias = str | bytes | tuple[str, bytes]
+File: TypeAlias = Path | bytes | bytearray | memoryview
+# A path, a file's bytes, or its name and bytes.
+FileArgument: TypeAlias = str | bytes | tuple[str, bytes]
+Argument: TypeAlias = FileArgument | dict[str, FileArgument]
 Result = TypeVar("Result")
+
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+class WholeArchive:
+    """What `whole_archive` returns."""
+
+    def __init__(self, archive: FileArgument) -> None:
+        self.archive = archive
+
+
+Input: TypeAlias = File | WholeArchive
+Inputs: TypeAlias = Input | Iterable[Input]
+
+
+def whole_archive(archive: File) -> WholeArchive:
+    """An item of `objects`: an archive of which every member is linked, needed or not."""
+    argument = _as_file_argument(archive)
+    if argument is None:
+        raise TypeError(f"an archive is a path or bytes-like, not {type(archive).__name__}")
+    return WholeArchive(argument)
 
 
 def call_with_objects(call: Callable[..., Result], objects: Inputs, *others: object) -> Result:
@@ -23,29 +45,19 @@ def call_with_objects(call: Callable[..., Result], objects: Inputs, *others: obj
     if type(objects) is bytes or (type(objects) is str and _is_plain(objects)):
         arguments = objects
     else:
-        arguments = _as_arguments(objects)
+        arguments = as_arguments(objects)
     try:
         return call(arguments, *others)
-    except LinkError as error:
+    except LinkError:
         # The loader refuses a tar before it does anything else, so other loads never look for one.
-        if "it is a tar or gzip file" not in str(error):
+        given: list[Argument] = arguments if isinstance(arguments, list) else [arguments]
+        if not any(map(_is_tar, given)):
             raise
-        from ._tar import unpack_tars
-
-        unpacked = unpack_tars(arguments if isinstance(arguments, list) else [arguments])
-        if unpacked is None:
-            raise
-    return call(unpacked, *others)
+    return call(unpack_tars(given), *others)
 
 
-def as_libraries(libraries: Path | Iterable[Path]) -> list[str] | None:
-    """The paths and sonames as text; None if there are none."""
-    if isinstance(libraries, (str, bytes, os.PathLike)):
-        libraries = [libraries]
-    return [_path_text(library) for library in libraries] or None
-
-
-def _as_arguments(objects: Inputs) -> list[Argument]:
+def as_arguments(objects: Inputs) -> list[Argument]:
+    """One for each object."""
     one = _as_argument(objects)
     if one is not None:
         return [one]
@@ -58,9 +70,59 @@ def _as_arguments(objects: Inputs) -> list[Argument]:
     return arguments
 
 
+def unpack_tars(arguments: list[Argument]) -> list[Argument]:
+    """Replace each tar by its members."""
+    unpacked: list[Argument] = []
+    for argument in arguments:
+        if isinstance(argument, dict) or not _is_tar(argument):
+            unpacked.append(argument)
+            continue
+        from ._tar import unpack  # Importing tarfile takes longer than most loads.
+
+        name, file = _open(argument)
+        with file:
+            is_compressed = file.read(2) == GZIP_MAGIC
+            file.seek(0)
+            unpacked += unpack(name, file, is_compressed)
+    return unpacked
+
+
+def path_text(path: Path | bytes) -> str:
+    """The path as the FFI can carry it."""
+    text = os.fsdecode(path)
+    if "\0" in text:
+        raise ValueError(f"the path {text!r} holds a NUL character")
+    return text
+
+
+def _is_tar(argument: Argument) -> bool:
+    if isinstance(argument, dict) or (isinstance(argument, str) and not os.path.isfile(argument)):
+        return False
+    try:
+        with _open(argument)[1] as file:
+            start = file.read(262)
+    except OSError:  # The loader reports it.
+        return False
+    is_plain_tar = start[257:] == b"ustar" and not start.startswith((b"\x7fELF", b"!<"))
+    return is_plain_tar or start.startswith(GZIP_MAGIC)
+
+
+def _open(argument: FileArgument) -> tuple[str, IO[bytes]]:
+    if isinstance(argument, str):
+        return argument, open(argument, "rb")
+    name, content = ("<bytes>", argument) if isinstance(argument, bytes) else argument
+    return name, io.BytesIO(content)
+
+
 def _as_argument(item: object) -> Argument | None:
+    if isinstance(item, WholeArchive):
+        return {"whole_archive": item.archive}
+    return _as_file_argument(item)
+
+
+def _as_file_argument(item: object) -> FileArgument | None:
     if isinstance(item, (str, os.PathLike)):
-        path = _path_text(item)
+        path = path_text(item)
         if path.isascii() or path == path.encode(errors="replace").decode():
             return path
         # The FFI carries only UTF-8, and this file's name is not.
@@ -78,10 +140,3 @@ def _as_argument(item: object) -> Argument | None:
 
 def _is_plain(path: str) -> bool:
     return path.isascii() and "\0" not in path
-
-
-def _path_text(path: Path) -> str:
-    text = os.fsdecode(path)
-    if "\0" in text:
-        raise ValueError(f"the path {text!r} holds a NUL character")
-    return text

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
-
-import tvm_ffi
+from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._inputs import Inputs, Path, as_libraries, call_with_objects
+from ._arguments import as_libraries, as_symbols
+from ._inputs import Inputs, call_with_objects
+
+if TYPE_CHECKING:
+    from ._arguments import Libraries, Symbols
 
 _inspect = _native.function("Inspect")
 
@@ -81,7 +83,7 @@ class Report(dict[str, Any]):
             yield _listed("embedded modules", embedded)
 
 
-def inspect(objects: Inputs, *, libraries: Iterable[Path] = ()) -> Report:
+def inspect(objects: Inputs, *, libraries: Libraries = (), symbols: Symbols | None = None) -> Report:
     """Link the objects as `load` would, describe the result and drop it. None of their code runs.
 
     For input that is damaged or would not link, `links` is False and `error` holds the message
@@ -91,18 +93,10 @@ def inspect(objects: Inputs, *, libraries: Iterable[Path] = ()) -> Report:
         FileNotFoundError: A path does not exist.
     """
     try:
-        found = call_with_objects(_inspect, objects, as_libraries(libraries))
+        found = call_with_objects(_inspect, objects, as_libraries(libraries), as_symbols(symbols))
     except _native.LinkError as error:
         return Report.of_unreadable_input(error)
-    return Report(_as_plain_data(found))
-
-
-def _as_plain_data(value: object) -> Any:  # noqa: ANN401
-    if isinstance(value, tvm_ffi.Map):
-        return {str(key): _as_plain_data(item) for key, item in value.items()}
-    if isinstance(value, tvm_ffi.Array):
-        return [_as_plain_data(item) for item in value]
-    return str(value) if isinstance(value, str) else value
+    return Report(_native.as_plain_data(found))
 
 
 def _listed(title: str, rows: Sequence[tuple[str, str]]) -> str:

@@ -6,6 +6,7 @@ import argparse
 import json
 import sys
 
+from ._inputs import whole_archive
 from ._inspect import Report, inspect
 
 HELP = "show what objects export and need, and whether they would link"
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "not. Example: orclink inspect -l libcudart.so.13 kernel.o helpers.a"
     )
     parser.add_argument(
-        "files", metavar="FILE", nargs="+", help="an object, a static archive, or a tar from TVM"
+        "files", metavar="FILE", nargs="*", help="an object, a static archive, or a tar from TVM"
     )
     parser.add_argument(
         "-l",
@@ -29,15 +30,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="libraries",
         metavar="LIBRARY",
         action="append",
+        type=_as_library,
         default=[],
-        help="a shared library that the module may use, by path or soname; may be repeated",
+        help="a library that the module may use: a path, a soname, or a name as for a linker",
+    )
+    parser.add_argument(
+        "-L",
+        dest="libraries",
+        metavar="DIR",
+        action="append",
+        type="-L{}".format,
+        help="a folder to search for -l",
+    )
+    parser.add_argument(
+        "--whole-archive",
+        dest="whole_archives",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="an archive of which every member is linked",
+    )
+    parser.add_argument(
+        "--symbol",
+        dest="symbols",
+        metavar="NAME=ADDRESS",
+        action="append",
+        type=_as_symbol,
+        default=[],
+        help="an address for a name that the files do not define",
     )
     parser.add_argument("--json", action="store_true", help="print the report as JSON, for scripts")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _as_library(word: str) -> str:
+    is_file = "/" in word or word.endswith((".so", ".a", ".dll", ".dylib")) or ".so." in word
+    return word if is_file and not word.startswith(":") else f"-l{word}"
+
+
+def _as_symbol(word: str) -> tuple[str, int]:
+    name, _, text = word.rpartition("=")
+    address = int(text, 0)  # argparse reports a ValueError, with the word.
+    if not name or not 0 <= address < 1 << 64:
+        raise ValueError(word)
+    return name, address
+
+
+def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    if not arguments.files and not arguments.whole_archives:
+        parser.error("give a FILE to inspect")
     try:
-        report = inspect(arguments.files, libraries=arguments.libraries)
+        objects = [*arguments.files, *map(whole_archive, arguments.whole_archives)]
+        report = inspect(objects, libraries=arguments.libraries, symbols=dict(arguments.symbols))
     except OSError as error:
         report = Report.of_unreadable_input(error)
     text = json.dumps(report, indent=2) if arguments.json else str(report)

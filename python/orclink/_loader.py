@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TypedDict, cast
+from typing import TYPE_CHECKING, TypedDict, cast
 
 import tvm_ffi
 
 from . import _native
-from ._inputs import Inputs, Path, as_libraries, call_with_objects
+from ._arguments import ModuleOwner, as_libraries, as_symbols
+from ._inputs import Inputs, call_with_objects
+
+if TYPE_CHECKING:
+    from ._arguments import Libraries, Symbols
 
 # Looked up once: tvm-ffi's table has no lock, and another thread's constructor may write to it.
 _load = _native.function("Load")
@@ -21,7 +24,8 @@ _stats = _native.function("Stats")
 def load(
     objects: Inputs,
     *,
-    libraries: Iterable[Path] = (),
+    libraries: Libraries = (),
+    symbols: Symbols | None = None,
     name: str = "",
     keep_module_alive: bool | None = None,
 ) -> tvm_ffi.Module:
@@ -29,8 +33,9 @@ def load(
 
     Args:
         objects: A path or bytes-like, or a sequence of them: objects, archives or TVM's tars.
-        libraries: Shared libraries, by path or soname, that the module may use without making
-            them global.
+        libraries: What the module may use without making it global: paths, sonames, `-lNAME` and
+            `-LDIR`, and other modules of orclink's.
+        symbols: Addresses or ctypes functions, for names that the objects do not define.
         name: What errors and tools call the module. The default is its first object's name.
         keep_module_alive: When the last reference goes, True keeps the module until exit, False
             unloads it, and None unloads it only if nothing can still point into it.
@@ -39,12 +44,18 @@ def load(
         LinkError: An input is damaged or cannot be linked, or a constructor threw.
         FileNotFoundError: A path does not exist.
     """
-    needed = as_libraries(libraries) if libraries else None
-    module: tvm_ffi.Module = call_with_objects(_load, objects, needed, name, keep_module_alive)
+    module: tvm_ffi.Module = call_with_objects(
+        _load, objects, as_libraries(libraries), name, keep_module_alive, as_symbols(symbols)
+    )
     return module
 
 
-class Library:
+# For tvm_ffi.load_module. The library offers `.o` itself, but only Python unpacks tars.
+if tvm_ffi.get_global_func("ffi.Module.load_from_file.tar", allow_missing=True) is None:
+    tvm_ffi.register_global_func("ffi.Module.load_from_file.tar", lambda path, _: load(path))
+
+
+class Library(ModuleOwner):
     """A module that grows. The arguments are those of `load`."""
 
     __module__ = "orclink"
@@ -52,11 +63,14 @@ class Library:
     def __init__(
         self,
         *,
-        libraries: Iterable[Path] = (),
+        libraries: Libraries = (),
+        symbols: Symbols | None = None,
         name: str = "",
         keep_module_alive: bool | None = None,
     ) -> None:
-        self._module: tvm_ffi.Module = _create(as_libraries(libraries), name, keep_module_alive)
+        self._module = _create(
+            as_libraries(libraries), name, keep_module_alive, as_symbols(symbols)
+        )
 
     @property
     def module(self) -> tvm_ffi.Module:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 import tvm_ffi
 
@@ -17,29 +18,19 @@ class LinkError(RuntimeError):
     __module__ = "orclink"
 
 
-def _redirect_upstream_imports() -> None:
-    from ._install import redirect_imports
-
-    redirect_imports()
-
-
-def _load_tar(path: str, _suffix: str) -> tvm_ffi.Module:
-    from . import load
-
-    return load(path)
-
-
 tvm_ffi.register_error("LinkError", LinkError)
 tvm_ffi.register_error("FileNotFoundError", FileNotFoundError)
-# orclink::Install calls this, whichever language called it.
-tvm_ffi.register_global_func(
-    "orclink.RedirectUpstreamImports", _redirect_upstream_imports, override=True
-)
-# For tvm_ffi.load_module. The library offers `.o` itself, but only Python unpacks tars.
-if tvm_ffi.get_global_func("ffi.Module.load_from_file.tar", allow_missing=True) is None:
-    tvm_ffi.register_global_func("ffi.Module.load_from_file.tar", _load_tar)
 
 
 def function(name: str) -> tvm_ffi.Function:
     """The global function `orclink.<name>`."""
     return tvm_ffi.get_global_func(f"orclink.{name}")
+
+
+def as_plain_data(value: object) -> Any:  # noqa: ANN401
+    """The FFI's maps, arrays and strings as Python's."""
+    if isinstance(value, tvm_ffi.Map):
+        return {str(key): as_plain_data(item) for key, item in value.items()}
+    if isinstance(value, tvm_ffi.Array):
+        return [as_plain_data(item) for item in value]
+    return str(value) if isinstance(value, str) else value

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import gzip
-import io
 import mmap
-import os
 import tarfile
 import zlib
-from typing import IO, TypeAlias, cast
+from typing import IO, cast
 
 from ._native import LinkError
-
-# A path, a file's bytes, or its name and bytes.
-Argument: TypeAlias = str | bytes | tuple[str, bytes]
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_MEMBERS = 100_000
@@ -21,7 +16,6 @@ MAX_HEADER_BYTES = 16 << 10  # Of one member: its long name, pax records and map
 MAX_GLOBAL_RECORDS = 64  # tarfile copies them into every member.
 MAX_HOLE_BYTES = 256 << 20  # They take memory, but no room in the file.
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
-GZIP_MAGIC = b"\x1f\x8b"
 # What tarfile and gzip raise for bytes that they cannot make sense of.
 DAMAGE = (tarfile.TarError, EOFError, OSError, ValueError, IndexError, OverflowError, zlib.error)
 
@@ -52,37 +46,9 @@ class _MeteredFile:
         return self._file.read(size)
 
 
-def unpack_tars(arguments: list[Argument]) -> list[Argument] | None:
-    """Replace each tar by its members. None if there is no tar."""
-    unpacked: list[Argument] = []
-    found = False
-    for argument in arguments:
-        if isinstance(argument, str) and not os.path.isfile(argument):
-            unpacked.append(argument)
-            continue
-        name, file = _open(argument)
-        with file:
-            start = file.read(tarfile.BLOCKSIZE)
-            file.seek(0)
-            if start.startswith(GZIP_MAGIC):
-                unpacked += _unpack(name, gzip.GzipFile(fileobj=file))
-            elif start[257:].startswith(b"ustar") and not start.startswith((b"\x7fELF", b"!<")):
-                unpacked += _unpack(name, file)
-            else:
-                unpacked.append(argument)
-                continue
-            found = True
-    return unpacked if found else None
-
-
-def _open(argument: Argument) -> tuple[str, IO[bytes]]:
-    if isinstance(argument, str):
-        return argument, open(argument, "rb")
-    name, content = ("<bytes>", argument) if isinstance(argument, bytes) else argument
-    return name, io.BytesIO(content)
-
-
-def _unpack(name: str, file: IO[bytes] | gzip.GzipFile) -> list[Argument]:
+def unpack(name: str, stored: IO[bytes], is_compressed: bool) -> list[tuple[str, bytes]]:
+    """The name and the bytes of each member."""
+    file = gzip.GzipFile(fileobj=stored) if is_compressed else stored
     metered = _MeteredFile(file)
     try:
         with tarfile.TarFile(fileobj=cast(IO[bytes], metered)) as tar:

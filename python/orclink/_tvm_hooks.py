@@ -17,7 +17,8 @@ import tvm_ffi
 from tvm.rpc import server
 from tvm.runtime.module import load_module as _public_load_module
 
-from . import LinkError, load
+from ._loader import load
+from ._native import LinkError
 from .tvm import enable
 
 # What TVM's route can take in a tar, by handing it to the compiler, and orclink cannot.
