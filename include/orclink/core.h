@@ -49,8 +49,10 @@ typedef struct {
   size_t image_count;
 } orclink_options;
 
-/* Links the inputs as one image and runs its constructors. NULL on failure. `options` may be NULL. */
-ORCLINK_CORE_API orclink_image* orclink_open(const orclink_input* inputs, size_t count, const orclink_options* options);
+/* Links the inputs as one image and runs its constructors. NULL on failure. `options` may be NULL.
+ */
+ORCLINK_CORE_API orclink_image* orclink_open(const orclink_input* inputs, size_t count,
+                                             const orclink_options* options);
 
 /* A global function or variable. NULL if there is none, or if it is a thread-local. */
 ORCLINK_CORE_API void* orclink_symbol(orclink_image* image, const char* name);

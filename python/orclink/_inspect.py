@@ -83,7 +83,9 @@ class Report(dict[str, Any]):
             yield _listed("embedded modules", embedded)
 
 
-def inspect(objects: Inputs, *, libraries: Libraries = (), symbols: Symbols | None = None) -> Report:
+def inspect(
+    objects: Inputs, *, libraries: Libraries = (), symbols: Symbols | None = None
+) -> Report:
     """Link the objects as `load` would, describe the result and drop it. None of their code runs.
 
     For input that is damaged or would not link, `links` is False and `error` holds the message

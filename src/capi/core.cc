@@ -17,7 +17,8 @@
 namespace orclink::capi {
 
 struct Module : NoCopy {
-  explicit Module(load::Options options) : instance(std::make_shared<load::Instance>(std::move(options))) {}
+  explicit Module(load::Options options)
+      : instance(std::make_shared<load::Instance>(std::move(options))) {}
   ~Module() { instance->Unload(); }
 
   const std::shared_ptr<load::Instance> instance;
@@ -64,15 +65,19 @@ std::span<Item> ListOf(Item* items, size_t count, const char* what) {
 // The caller may have been built against a header with fewer fields, or with more.
 load::Options ReadOptions(const orclink_options* given) {
   if (!given) return {};
-  if (given->struct_size < sizeof(size_t) || given->struct_size > 4 * kKiB) Fail("set the options' struct_size to sizeof(orclink_options)");
+  if (given->struct_size < sizeof(size_t) || given->struct_size > 4 * kKiB)
+    Fail("set the options' struct_size to sizeof(orclink_options)");
   const std::string_view bytes(reinterpret_cast<const char*>(given), given->struct_size);
-  if (bytes.find_first_not_of('\0', sizeof(*given)) != bytes.npos) Fail("the options use a field that this version of orclink lacks");
+  if (bytes.find_first_not_of('\0', sizeof(*given)) != bytes.npos)
+    Fail("the options use a field that this version of orclink lacks");
   orclink_options known{};
   std::memcpy(&known, given, std::min(bytes.size(), sizeof(known)));
 
   load::Options options{known.name ? known.name : ""};
-  for (const char* word : ListOf(known.libraries, known.library_count, "libraries")) options.libraries.emplace_back(word);
-  for (const orclink_image* image : ListOf(known.images, known.image_count, "images")) options.modules.push_back(image->module->instance.get());
+  for (const char* word : ListOf(known.libraries, known.library_count, "libraries"))
+    options.libraries.emplace_back(word);
+  for (const orclink_image* image : ListOf(known.images, known.image_count, "images"))
+    options.modules.push_back(image->module->instance.get());
   if (!known.find_symbol) return options;
   options.find_symbol = [known](Name name) {
     const void* address = known.find_symbol(known.context, std::string(name.text()).c_str());
@@ -86,11 +91,13 @@ orclink_image* Open(std::span<const orclink_input> inputs, const orclink_options
   std::vector<load::Source> sources;
   for (const auto& [path, data, size, flags] : inputs) {
     if (!path && !data) Fail("input ", sources.size(), " has neither a path nor data");
-    if (flags & ~ORCLINK_WHOLE_ARCHIVE) Fail("input ", sources.size(), " has a flag that this version of orclink lacks");
+    if (flags & ~ORCLINK_WHOLE_ARCHIVE)
+      Fail("input ", sources.size(), " has a flag that this version of orclink lacks");
     sources.push_back({path ? path : "", std::nullopt, flags != 0});
     if (data) sources.back().bytes.emplace(static_cast<const char*>(data), size);
   }
-  auto image = std::make_unique<orclink_image>(orclink_image{std::make_shared<Module>(ReadOptions(options))});
+  auto image = std::make_unique<orclink_image>(
+      orclink_image{std::make_shared<Module>(ReadOptions(options))});
   load::Instance& instance = *image->module->instance;
   instance.hold_owner = [weak = std::weak_ptr(image->module)] { return weak.lock(); };
   load::Transaction transaction(instance, load::ReadInputs(sources, /*copies_bytes=*/false));
@@ -99,7 +106,8 @@ orclink_image* Open(std::span<const orclink_input> inputs, const orclink_options
   try {
     transaction.Construct();
   } catch (...) {
-    Fail("cannot load ", Printable(transaction.label()), ": a constructor threw ", load::DescribeCurrentException());
+    Fail("cannot load ", Printable(transaction.label()), ": a constructor threw ",
+         load::DescribeCurrentException());
   }
   transaction.Publish();
   return image.release();
@@ -109,7 +117,8 @@ void* FindSymbol(const orclink_image* image, const char* name) {
   if (!image || !name) Fail("orclink_symbol needs an image and a name");
   const link::Definition* symbol = image->module->instance->Find(Name(name));
   if (!symbol) Fail("the image defines no global symbol ", name);
-  if (symbol->is_thread_local) Fail(name, " is a thread-local, which has another address in each thread");
+  if (symbol->is_thread_local)
+    Fail(name, " is a thread-local, which has another address in each thread");
   return AsPointer(symbol->address);
 }
 
@@ -118,7 +127,8 @@ void* FindSymbol(const orclink_image* image, const char* name) {
 
 using namespace orclink::capi;
 
-orclink_image* orclink_open(const orclink_input* inputs, size_t count, const orclink_options* options) {
+orclink_image* orclink_open(const orclink_input* inputs, size_t count,
+                            const orclink_options* options) {
   return ReportFailure([&] { return Open(ListOf(inputs, count, "inputs"), options); });
 }
 

@@ -19,9 +19,11 @@ Session::Session(int64_t slab_size) {
   if (slab_size < 0) return;
   const uint64_t size = slab_size == 0 ? load::Arena::kDefaultRegionSize : slab_size;
   if (size < kSmallestSlab) {
-    tvmffi::Throw("ValueError", Concat("slab_size is ", size, ": give at least ", kSmallestSlab, " bytes, or 0 for the default"));
+    tvmffi::Throw("ValueError", Concat("slab_size is ", size, ": give at least ", kSmallestSlab,
+                                       " bytes, or 0 for the default"));
   }
-  arena_ = std::make_shared<load::Arena>(load::Process::Get().system, std::min(size, kLargestSlab), load::Arena::EmptyRegions::kKeepAll);
+  arena_ = std::make_shared<load::Arena>(load::Process::Get().system, std::min(size, kLargestSlab),
+                                         load::Arena::EmptyRegions::kKeepAll);
 }
 
 tvm::ffi::Module Session::Load(tvmffi::Request&& request) const try {

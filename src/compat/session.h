@@ -1,7 +1,8 @@
 // Standing in for tvm_ffi_orcjit ("upstream"), the package that orclink replaces.
 //
 // Its clients load objects through a session, which owns slabs of memory, and reach it by global
-// functions named tvm_ffi_orcjit.*. Here a session is an arena, and upstream_names.cc answers to those.
+// functions named tvm_ffi_orcjit.*. Here a session is an arena, and upstream_names.cc answers to
+// those.
 #pragma once
 
 #include <tvm/ffi/extra/module.h>

@@ -48,16 +48,19 @@ struct Process final : tvmffi::Process {
 // A session that upstream made stands for the default one.
 const Session& SessionOf(AnyView session) {
   if (const auto* ours = session.as<Session>()) return *ours;
-  if (session.GetTypeKey() == "tvm_ffi_orcjit.ExecutionSession") return *Process::Get().default_session.as<Session>();
+  if (session.GetTypeKey() == "tvm_ffi_orcjit.ExecutionSession")
+    return *Process::Get().default_session.as<Session>();
   tvmffi::Throw("TypeError", "expected an ExecutionSession, not " + session.GetTypeKey());
 }
 
 // The last two are the C++ runtime of the compiler that made the objects.
-Module LoadInSession(AnyView session, AnyView objects, const String& name, AnyView keep_module_alive,
-                     const OptionalPath& runtime_library, const OptionalPath& runtime_archive) {
+Module LoadInSession(AnyView session, AnyView objects, const String& name,
+                     AnyView keep_module_alive, const OptionalPath& runtime_library,
+                     const OptionalPath& runtime_archive) {
   const Session& owner = SessionOf(session);
   tvmffi::Request request(objects, nullptr, name, keep_module_alive);
-  if (!runtime_library.value_or("").empty()) request.options.libraries.emplace_back(*runtime_library);
+  if (!runtime_library.value_or("").empty())
+    request.options.libraries.emplace_back(*runtime_library);
   if (!runtime_archive.value_or("").empty()) request.sources.push_back({*runtime_archive});
   return owner.Load(std::move(request));
 }
@@ -66,7 +69,8 @@ Module LoadInSession(AnyView session, AnyView objects, const String& name, AnyVi
 void SessionLoadModule(tvm::ffi::PackedArgs arguments, Any* result) {
   const int count = arguments.size();
   if (count < 3 || count > 5) {
-    tvmffi::Throw("TypeError", Concat("tvm_ffi_orcjit.SessionLoadModule takes 3 to 5 arguments, not ", count));
+    tvmffi::Throw("TypeError",
+                  Concat("tvm_ffi_orcjit.SessionLoadModule takes 3 to 5 arguments, not ", count));
   }
   const auto path = [&](int index) {
     return index < count ? arguments[index].cast<OptionalPath>() : OptionalPath();
@@ -104,7 +108,8 @@ Any LoadUpstreamLibrary(const Function& load, const String& path, const String& 
     for (const auto& [name, function] : Process::Get().upstream_functions) {
       // Without our Python package it is upstream's that is being imported, whose methods exist
       // only on its own sessions. We accept those.
-      if (name == kDefaultSessionName && !Process::Get().imports_are_redirected && Function::GetGlobal(name)) {
+      if (name == kDefaultSessionName && !Process::Get().imports_are_redirected &&
+          Function::GetGlobal(name)) {
         continue;
       }
       ReplaceGlobal(name, function);
@@ -133,9 +138,12 @@ TVM_FFI_STATIC_INIT_BLOCK() {
       {kDefaultSessionName, Function::FromTyped([] { return Process::Get().default_session; })},
       {"tvm_ffi_orcjit.ExecutionSession", Function::FromTyped(CreateSession, "ExecutionSession")},
       {"tvm_ffi_orcjit.SessionLoadModule", Function::FromPacked(SessionLoadModule)},
-      {"tvm_ffi_orcjit.SessionClearFreeSlabs", Function::FromTyped([](AnyView session) { return SessionOf(session).ClearFreeSlabs(); })}};
+      {"tvm_ffi_orcjit.SessionClearFreeSlabs",
+       Function::FromTyped([](AnyView session) { return SessionOf(session).ClearFreeSlabs(); })}};
   tvmffi::RegisterGlobalFunctions();
-  tvm::ffi::reflection::GlobalDef().def("orclink.Install", Install).def("orclink.SessionLoad", LoadInSession);
+  tvm::ffi::reflection::GlobalDef()
+      .def("orclink.Install", Install)
+      .def("orclink.SessionLoad", LoadInSession);
 }
 
 }  // namespace
@@ -148,7 +156,8 @@ void orclink::Install() {
     const auto lock = Process::Get().system.Lock();
     // If upstream's library is open already, it will not register anything again.
     if (!Function::GetGlobal(kDefaultSessionName)) GuardSharedLibraryLoader();
-    for (const auto& [name, function] : Process::Get().upstream_functions) ReplaceGlobal(name, function);
+    for (const auto& [name, function] : Process::Get().upstream_functions)
+      ReplaceGlobal(name, function);
     redirect_imports = Function::GetGlobal(kImportRedirector);
   }
   if (!redirect_imports) return;

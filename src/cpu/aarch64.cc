@@ -120,7 +120,8 @@ std::string MoveInto(uint32_t destination, uint64_t value) {
   std::string code;
   for (uint32_t group = 0; group < 4; ++group) {
     const uint32_t part = value >> 16 * group & 0xffff;
-    code += Assemble({0xd2800000 | (group > 0 ? kMoveKeeps : 0) | group << 21 | part << 5 | destination});
+    code += Assemble(
+        {0xd2800000 | (group > 0 ? kMoveKeeps : 0) | group << 21 | part << 5 | destination});
   }
   return code;
 }

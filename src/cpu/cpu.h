@@ -53,7 +53,8 @@ struct Operand {
   uint8_t width = 8;  // Bytes at the place.
   uint8_t bits = 64;  // The value must fit in these, in this range.
   Range range = Range::kSigned;
-  uint8_t shift = 0;  // Low bits of the value that a move or an offset leaves to other instructions.
+  uint8_t shift =
+      0;  // Low bits of the value that a move or an offset leaves to other instructions.
 
   bool IsPcRelative() const { return origin == Origin::kPlace || origin == Origin::kPlacePage; }
 };

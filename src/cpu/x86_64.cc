@@ -26,9 +26,9 @@ bool IsX86Branch(std::string_view code, uint64_t offset) {
 
 std::string MakeSystemVThunk(unsigned index, uint64_t value, uint64_t target) {
   std::string code(
-      "\x48\xbf\0\0\0\0\0\0\0\0"  // movabs $value, %rdi
-      "\x49\xbb\0\0\0\0\0\0\0\0"  // movabs $target, %r11
-      "\x41\xff\xe3\xcc"sv);      // jmp *%r11
+      "\x48\xbf\0\0\0\0\0\0\0\0"        // movabs $value, %rdi
+      "\x49\xbb\0\0\0\0\0\0\0\0"        // movabs $target, %r11
+      "\x41\xff\xe3\xcc"sv);            // jmp *%r11
   code[1] = "\xbf\xbe\xba\xb9"[index];  // %rdi, %rsi, %rdx, %rcx
   WriteAs(&code[2], value);
   WriteAs(&code[12], target);

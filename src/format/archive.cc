@@ -27,13 +27,15 @@ uint64_t DecimalField(std::string_view field) {
   uint64_t number = 0;
   const char* end = field.data() + field.size();
   const auto parsed = std::from_chars(field.data(), end, number);
-  if (parsed.ec != std::errc() || parsed.ptr != end) DamagedArchive("a member's header is misshapen");
+  if (parsed.ec != std::errc() || parsed.ptr != end)
+    DamagedArchive("a member's header is misshapen");
   return number;
 }
 
-// A name that does not fit its field is "/OFFSET" into the member "//", or in BSD's flavour "#1/SIZE",
-// with the name at the start of the content.
-std::string_view TakeMemberName(std::string_view field, std::string_view long_names, std::string_view& content) {
+// A name that does not fit its field is "/OFFSET" into the member "//", or in BSD's flavour
+// "#1/SIZE", with the name at the start of the content.
+std::string_view TakeMemberName(std::string_view field, std::string_view long_names,
+                                std::string_view& content) {
   if (ConsumePrefix(field, "#1/")) {
     const uint64_t size = DecimalField(field);
     field = Split(content.substr(0, size), '\0').first;
@@ -60,10 +62,12 @@ Archive::Archive(const Format& format, std::string name, Buffer buffer, MemberRe
       DamagedArchive("a member's header is cut short or misshapen");
     }
     const std::string_view field = WithoutPadding(header.substr(0, 16));
-    const bool is_table = field.starts_with('/') && (field.size() == 1 || field[1] < '0' || field[1] > '9');
+    const bool is_table =
+        field.starts_with('/') && (field.size() == 1 || field[1] < '0' || field[1] > '9');
     const uint64_t size = is_thin && !is_table ? 0 : DecimalField(header.substr(48, 10));
     std::string_view content = Slice(bytes(), offset + kMemberHeaderSize, size);
-    const std::string_view member_name = is_table ? field : TakeMemberName(field, long_names, content);
+    const std::string_view member_name =
+        is_table ? field : TakeMemberName(field, long_names, content);
     if (offset + kMemberHeaderSize + size > bytes().size()) {
       DamagedArchive(Printable(member_name), " is cut short");
     }
@@ -83,7 +87,9 @@ Archive::Archive(const Format& format, std::string name, Buffer buffer, MemberRe
 
 // A count, that many offsets of members, then that many names. The numbers are big-endian.
 void Archive::ReadIndex(std::string_view table, size_t word_size) {
-  const auto word = [&](uint64_t at) { return ReadBigEndian(table.substr(at * word_size, word_size)); };
+  const auto word = [&](uint64_t at) {
+    return ReadBigEndian(table.substr(at * word_size, word_size));
+  };
   const uint64_t count = word(0);
   if (count >= table.size() / word_size) DamagedArchive("its symbol index is cut short");
   std::string_view names = table.substr((count + 1) * word_size);
@@ -94,7 +100,8 @@ void Archive::ReadIndex(std::string_view table, size_t word_size) {
     if (member == members_.end() || member->offset != word(entry) || length == names.npos) {
       DamagedArchive("its symbol index names a member that is not there");
     }
-    format_.ForEachName(names.substr(0, length), [&](std::string_view symbol) { AddToIndex(symbol, *member); });
+    format_.ForEachName(names.substr(0, length),
+                        [&](std::string_view symbol) { AddToIndex(symbol, *member); });
     names.remove_prefix(length + 1);
   }
 }
@@ -103,7 +110,8 @@ void Archive::BuildIndex() {
   for (const Member& member : members_) {
     const std::unique_ptr<Object> object = member.Parse();
     for (const Symbol& symbol : object->symbols) {
-      if (symbol.binding == Symbol::Binding::kLocal || symbol.kind == Symbol::Kind::kUndefined) continue;
+      if (symbol.binding == Symbol::Binding::kLocal || symbol.kind == Symbol::Kind::kUndefined)
+        continue;
       AddToIndex(symbol.name, member);
     }
   }
@@ -119,7 +127,9 @@ bool Archive::HasSameContent(const Archive& other) const {
          std::ranges::equal(thin_members_, other.thin_members_, {}, &Buffer::bytes, &Buffer::bytes);
 }
 
-std::string Archive::Member::FullName() const { return Concat(archive->name_, "(", Printable(name), ")"); }
+std::string Archive::Member::FullName() const {
+  return Concat(archive->name_, "(", Printable(name), ")");
+}
 
 std::unique_ptr<Object> Archive::Member::Parse() const {
   try {

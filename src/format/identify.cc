@@ -24,12 +24,14 @@ void RefuseForeignFile(std::string_view start, std::string_view wanted, std::str
     Fail("it is LLVM IR, not an object file; load it with orclink-llvm");
   }
   if (starts_with({"BC\xc0\xde", "\xde\xc0\x17\x0b"})) {
-    Fail("it is LLVM bitcode, which holds no machine code; compile without -flto, or load it "
-         "with orclink-llvm");
+    Fail(
+        "it is LLVM bitcode, which holds no machine code; compile without -flto, or load it "
+        "with orclink-llvm");
   }
   const std::string advice = Concat("; compile for ", system, ", to ", wanted);
   if (starts_with({"\177ELF"})) Fail("it is an ELF file, for Linux", advice);
-  if (starts_with({"\xcf\xfa\xed\xfe", "\xce\xfa\xed\xfe", "\xca\xfe\xba\xbe", "\xca\xfe\xba\xbf"})) {
+  if (starts_with(
+          {"\xcf\xfa\xed\xfe", "\xce\xfa\xed\xfe", "\xca\xfe\xba\xbe", "\xca\xfe\xba\xbf"})) {
     Fail("it is a Mach-O file, for macOS", advice);
   }
   // COFF has no magic number. These are its machines, its extended headers, and a DLL.

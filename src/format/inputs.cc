@@ -14,7 +14,8 @@ void Inputs::Add(const Format& format, std::string name, Buffer buffer, bool who
     objects.push_back(format.Parse(std::move(name), std::move(buffer)));
     return;
   }
-  const auto archive = std::make_shared<Archive>(format, std::move(name), std::move(buffer), read_member);
+  const auto archive =
+      std::make_shared<Archive>(format, std::move(name), std::move(buffer), read_member);
   archives.push_back({archive, objects.size(), whole_archive});
   if (!whole_archive) return;
   for (const Archive::Member& member : archive->members()) objects.push_back(member.Parse());
@@ -34,9 +35,10 @@ void Inputs::Append(Inputs later) {
 std::string Inputs::Label() const {
   if (empty()) return "an empty module";
   size_t files = objects.size() + archives.size();
-  for (const PlacedArchive& placed : archives) files -= placed.is_whole ? placed.archive->members().size() : 0;
-  const bool archive_leads =
-      objects.empty() || (!archives.empty() && archives[0].is_whole && archives[0].objects_before == 0);
+  for (const PlacedArchive& placed : archives)
+    files -= placed.is_whole ? placed.archive->members().size() : 0;
+  const bool archive_leads = objects.empty() || (!archives.empty() && archives[0].is_whole &&
+                                                 archives[0].objects_before == 0);
   const std::string& first = archive_leads ? archives[0].archive->name() : objects[0]->name;
   return files == 1 ? first : Concat(first, " and ", files - 1, " more");
 }

@@ -65,7 +65,15 @@ struct Symbol {
   enum class Kind : uint8_t { kUndefined, kInSection, kAbsolute, kCommon };
   enum class Binding : uint8_t { kLocal, kWeak, kGlobal };
   // An indirect function (IFUNC) is a resolver that returns the address of the real one.
-  enum class Type : uint8_t { kNone, kFunction, kIndirectFunction, kVariable, kThreadLocal, kSection, kFile };
+  enum class Type : uint8_t {
+    kNone,
+    kFunction,
+    kIndirectFunction,
+    kVariable,
+    kThreadLocal,
+    kSection,
+    kFile
+  };
   // A protected symbol is seen from outside, but nothing outside can take its place.
   enum class Visibility : uint8_t { kDefault, kProtected, kHidden };
 
@@ -177,7 +185,8 @@ class Format {
   virtual void CheckStart(std::string_view start) const = 0;
 
   // The names that a definition answers to, given how an archive's index spells it.
-  virtual void ForEachName(std::string_view spelling, FunctionRef<void(std::string_view)> visit) const = 0;
+  virtual void ForEachName(std::string_view spelling,
+                           FunctionRef<void(std::string_view)> visit) const = 0;
   // "memcpy" for ELF's "memcpy@GLIBC_2.2.5".
   virtual std::string_view WithoutVersion(std::string_view name) const { return name; }
 

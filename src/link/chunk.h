@@ -113,7 +113,8 @@ struct Symbol {
 // An object with this link's view of its sections and symbols, at the same indices.
 struct InputFile {
   bool IsLinked(uint32_t section) const {
-    return object->sections[section].role != format::Section::Role::kIgnored && !chunks[section].is_discarded;
+    return object->sections[section].role != format::Section::Role::kIgnored &&
+           !chunks[section].is_discarded;
   }
 
   const format::Object* object = nullptr;

@@ -31,7 +31,8 @@ class SiteNamer {
 
 // Lists every undefined symbol with its users, and for the first few a likely mend.
 std::string DescribeUndefinedSymbols(std::span<const std::pair<const Symbol*, Site>> uses,
-                                     std::span<InputFile* const> files, const format::Inputs& inputs,
-                                     const EarlierLinks* earlier, Environment& environment);
+                                     std::span<InputFile* const> files,
+                                     const format::Inputs& inputs, const EarlierLinks* earlier,
+                                     Environment& environment);
 
 }  // namespace orclink::link

@@ -18,8 +18,9 @@ int64_t GreatestValue(const cpu::Operand& operand) {
 }
 
 // `problem` is null if the value is out of range.
-[[noreturn, gnu::cold]] void ExplainFailedFixup(const Chunk& chunk, const Fixup& fixup, int64_t value,
-                                                const char* problem, const cpu::Cpu& cpu) {
+[[noreturn, gnu::cold]] void ExplainFailedFixup(const Chunk& chunk, const Fixup& fixup,
+                                                int64_t value, const char* problem,
+                                                const cpu::Cpu& cpu) {
   std::string what = "a reference";
   if (chunk.file) {
     const format::Object& object = *chunk.file->object;
@@ -27,7 +28,8 @@ int64_t GreatestValue(const cpu::Operand& operand) {
     object.ReadRelocations(&chunk - chunk.file->chunks.data(), relocations);
     for (const format::Relocation& relocation : relocations) {
       if (relocation.offset != fixup.offset || relocation.type->operand.width == 0) continue;
-      what = Concat("relocation ", relocation.type->name, " against ", Demangled(object.symbols[relocation.symbol].name));
+      what = Concat("relocation ", relocation.type->name, " against ",
+                    Demangled(object.symbols[relocation.symbol].name));
     }
   }
   const std::string place = SiteNamer().UserAndPlace({&chunk, fixup.offset});
@@ -38,15 +40,17 @@ int64_t GreatestValue(const cpu::Operand& operand) {
   if (operand.origin == cpu::Origin::kGotPage) {
     advice = "the module has too many GOT entries for -fpic: compile with -fPIC";
   } else if (operand.origin != cpu::Origin::kZero && !fixup.target.is_outside()) {
-    advice = Concat("the module is too large for its code model: compile with ", cpu.larger_code_model);
+    advice =
+        Concat("the module is too large for its code model: compile with ", cpu.larger_code_model);
   }
-  Fail(what, " is out of range: ", value, " is not in [", LeastValue(operand), ", ", GreatestValue(operand),
-       "]\n  used by ", place, "\n  ", advice);
+  Fail(what, " is out of range: ", value, " is not in [", LeastValue(operand), ", ",
+       GreatestValue(operand), "]\n  used by ", place, "\n  ", advice);
 }
 
 }  // namespace
 
-void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables, const cpu::Cpu& cpu) {
+void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
+                 const cpu::Cpu& cpu) {
   constexpr uint64_t kAdrpPage = 4 * kKiB;
   uint64_t subtrahend = 0;
   for (const Fixup& fixup : chunk.fixups) {
@@ -71,7 +75,8 @@ void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
         case cpu::Origin::kImage:
           return target - layout.code.begin;
         case cpu::Origin::kSection:
-          return target - (base.first_gathered ? base.first_gathered->address : layout[base.segment].range.begin);
+          return target - (base.first_gathered ? base.first_gathered->address
+                                               : layout[base.segment].range.begin);
         case cpu::Origin::kSubtrahend:
           return target - subtrahend;
         default:

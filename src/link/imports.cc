@@ -29,7 +29,8 @@ bool FindUnknown(SymbolTable& symbols, const format::Format& format, Environment
       symbol->origin = Symbol::Origin::kLinker;
       continue;
     }
-    const Import import = environment.Find(symbol->name, symbol->is_hidden(), symbol->is_thread_local);
+    const Import import =
+        environment.Find(symbol->name, symbol->is_hidden(), symbol->is_thread_local);
     symbol->origin = Symbol::Origin::kNowhere;
     if (import.source != Import::Source::kNowhere) Bind(*symbol, import, imports);
     any_is_missing |= symbol->origin == Symbol::Origin::kNowhere && symbol->is_required;
@@ -42,8 +43,8 @@ bool IsDefinedHere(const Symbol& symbol) {
 }
 
 // A null base if it marks a section that does not exist.
-Target TargetOfLinkerSymbol(const LinkerSymbol& symbol, const format::Format& format, Sections& sections,
-                            Tables& tables, BumpAllocator& allocator) {
+Target TargetOfLinkerSymbol(const LinkerSymbol& symbol, const format::Format& format,
+                            Sections& sections, Tables& tables, BumpAllocator& allocator) {
   const auto add_chunk = [&](auto where, Segment segment, uint64_t size) {
     Chunk& chunk = allocator.New<Chunk>() = {.size = size, .alignment = 8, .segment = segment};
     sections.chunks.insert(where, &chunk);
@@ -52,7 +53,8 @@ Target TargetOfLinkerSymbol(const LinkerSymbol& symbol, const format::Format& fo
   const auto* gathered = sections.gathered.Find(symbol.section);
   switch (symbol.kind) {
     case LinkerSymbol::Kind::kHeader:
-      if (!sections.header) sections.header = add_chunk(sections.chunks.begin(), Segment::kCode, format.HeaderSize());
+      if (!sections.header)
+        sections.header = add_chunk(sections.chunks.begin(), Segment::kCode, format.HeaderSize());
       return sections.header->start() + symbol.offset;
     case LinkerSymbol::Kind::kGot:
       return tables.got.chunk.start();
@@ -83,25 +85,31 @@ std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format&
   std::vector<BoundImport> imports;
   if (FindUnknown(symbols, format, environment, imports)) {
     const auto helpers = environment.HelperArchive();
-    if (helpers && symbols.ResolveMissingFrom(helpers)) FindUnknown(symbols, format, environment, imports);
+    if (helpers && symbols.ResolveMissingFrom(helpers))
+      FindUnknown(symbols, format, environment, imports);
   }
   for (Symbol* symbol : symbols.globals) {
-    if (!IsDefinedHere(*symbol) || symbol->visibility != format::Symbol::Visibility::kDefault) continue;
-    const bool is_code = symbol->chunk && symbol->chunk->input->role == format::Section::Role::kCode;
-    const bool is_weak_variable = !is_code && (symbol->is_weak || symbol->origin == Symbol::Origin::kCommon);
+    if (!IsDefinedHere(*symbol) || symbol->visibility != format::Symbol::Visibility::kDefault)
+      continue;
+    const bool is_code =
+        symbol->chunk && symbol->chunk->input->role == format::Section::Role::kCode;
+    const bool is_weak_variable =
+        !is_code && (symbol->is_weak || symbol->origin == Symbol::Origin::kCommon);
     const Import import = environment.FindOverride(symbol->name, is_weak_variable, symbol->size);
-    if (import.source != Import::Source::kNowhere && import.is_thread_local == symbol->is_thread_local) {
+    if (import.source != Import::Source::kNowhere &&
+        import.is_thread_local == symbol->is_thread_local) {
       Bind(*symbol, import, imports);
     }
   }
   return imports;
 }
 
-void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports, const format::Format& format,
-                   const Environment& environment, Sections& sections, Tables& tables,
-                   BumpAllocator& allocator) {
+void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
+                   const format::Format& format, const Environment& environment, Sections& sections,
+                   Tables& tables, BumpAllocator& allocator) {
   for (Symbol* symbol : symbols.globals) {
-    symbol->target = symbol->chunk ? symbol->chunk->start() + symbol->value : Absolute(symbol->value);
+    symbol->target =
+        symbol->chunk ? symbol->chunk->start() + symbol->value : Absolute(symbol->value);
     if (symbol->is_indirect()) {
       symbol->target = tables.AddIndirectFunction(symbol->target, environment.lazy_resolver);
     } else if (symbol->origin == Symbol::Origin::kLinker) {
@@ -117,8 +125,8 @@ void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports, cons
       deferred = &allocator.New<Chunk>();
       symbol->target = deferred->start();
     } else if (import.module_argument != 0) {
-      symbol->target = tables.stubs.Append(
-          format.cpu().make_argument_thunk(import.module_argument, environment.module, import.address));
+      symbol->target = tables.stubs.Append(format.cpu().make_argument_thunk(
+          import.module_argument, environment.module, import.address));
     } else if (import.constant_size != 0) {
       symbol->target = tables.got.Append({AsPointer(import.address), import.constant_size});
     }

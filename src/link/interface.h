@@ -79,7 +79,9 @@ class Environment {
   // A hidden name must not come from another module or from the host.
   virtual Import Find(Name name, bool is_hidden, bool used_as_thread_local) = 0;
   // Something that takes the place of one of the module's own visible definitions.
-  virtual Import FindOverride(Name /*name*/, bool /*is_weak_variable*/, uint64_t /*size*/) { return {}; }
+  virtual Import FindOverride(Name /*name*/, bool /*is_weak_variable*/, uint64_t /*size*/) {
+    return {};
+  }
   // Searched for what nothing else defines. It may be null.
   virtual std::shared_ptr<const format::Archive> HelperArchive() { return nullptr; }
   // For hints: the name of a library that defines `name` but is not in scope, or "".

@@ -25,9 +25,11 @@ Layout AssignOffsets(const std::vector<Chunk*>& chunks, bool data_beside_code, u
     const auto segment = static_cast<Segment>(index);
     Layout::Extent& extent = layout[segment];
     // A segment whose protection differs from its neighbours' takes whole pages.
-    const bool is_read_only = segment == Segment::kBulkConstants || segment == Segment::kFarConstants;
+    const bool is_read_only =
+        segment == Segment::kBulkConstants || segment == Segment::kFarConstants;
     if (is_read_only) extent.range.end = AlignUp(extent.range.end, page_size);
-    if ((is_read_only && !extent.range.empty()) || (segment == Segment::kData && data_beside_code)) {
+    if ((is_read_only && !extent.range.empty()) ||
+        (segment == Segment::kData && data_beside_code)) {
       extent.alignment = std::max(extent.alignment, page_size);
     }
     extent.is_with_code = segment <= Segment::kConstants || data_beside_code;
@@ -48,7 +50,8 @@ class RangeThunks {
  public:
   RangeThunks(const cpu::Cpu& cpu, BumpAllocator& allocator) : cpu_(cpu), allocator_(allocator) {}
 
-  // Returns true if it added any. That moves what follows them, and may put more calls out of reach.
+  // Returns true if it added any. That moves what follows them, and may put more calls out of
+  // reach.
   bool AddTo(std::vector<Chunk*>& chunks) {
     std::vector<Chunk*> result;
     for (Chunk* chunk : chunks) {
@@ -56,7 +59,8 @@ class RangeThunks {
       std::vector<Fixup*> early;
       std::vector<Fixup*> late;
       for (Fixup& fixup : chunk->fixups) {
-        if (IsFarCall(*chunk, fixup)) (fixup.offset < chunk->size / 2 ? early : late).push_back(&fixup);
+        if (IsFarCall(*chunk, fixup))
+          (fixup.offset < chunk->size / 2 ? early : late).push_back(&fixup);
       }
       if (!early.empty()) result.push_back(MakeThunksFor(early));
       result.push_back(chunk);
@@ -68,7 +72,9 @@ class RangeThunks {
 
  private:
   bool IsFarCall(const Chunk& chunk, const Fixup& fixup) const {
-    if (chunk.segment != Segment::kCode || !fixup.operand || fixup.operand->field != cpu::Field::kBranch) return false;
+    if (chunk.segment != Segment::kCode || !fixup.operand ||
+        fixup.operand->field != cpu::Field::kBranch)
+      return false;
     const uint64_t distance = fixup.target.address() - (chunk.address + fixup.offset);
     return std::min(distance, -distance) >= cpu_.call_reach && !made_.contains(fixup.target.base);
   }
@@ -80,8 +86,11 @@ class RangeThunks {
     Table table(Segment::kCode);
     std::map<std::pair<uint64_t, uint64_t>, uint64_t> offsets;
     for (Fixup* call : calls) {
-      const auto [thunk, is_new] = offsets.try_emplace({AsAddress(call->target.base), call->target.offset});
-      if (is_new) thunk->second = table.Append(cpu_.stub, {&chunk, table.AppendPointer(call->target).offset}).offset;
+      const auto [thunk, is_new] =
+          offsets.try_emplace({AsAddress(call->target.base), call->target.offset});
+      if (is_new)
+        thunk->second =
+            table.Append(cpu_.stub, {&chunk, table.AppendPointer(call->target).offset}).offset;
       call->target = {&chunk, thunk->second};
     }
     table.Finish();
@@ -106,11 +115,13 @@ Layout LayOut(Sections& sections, const ScanResult& scan, const cpu::Cpu& cpu, u
   do {
     layout = AssignOffsets(sections.chunks, scan.needs_data_beside_code, page_size);
     if (layout.needs.code_size > kMaxCodeSize) {
-      Fail("its code takes ", ByteCount(layout.needs.code_size), ", past the limit of ", ByteCount(kMaxCodeSize));
+      Fail("its code takes ", ByteCount(layout.needs.code_size), ", past the limit of ",
+           ByteCount(kMaxCodeSize));
     }
   } while (layout[Segment::kCode].range.size() >= cpu.call_reach && thunks.AddTo(sections.chunks));
   const uint64_t size = layout.needs.code_size + layout.needs.data_size;
-  if (size > kMaxImageSize) Fail("it takes ", ByteCount(size), ", past the limit of ", ByteCount(kMaxImageSize));
+  if (size > kMaxImageSize)
+    Fail("it takes ", ByteCount(size), ", past the limit of ", ByteCount(kMaxImageSize));
   layout.needs.reach = scan.reach;
   return layout;
 }

@@ -7,7 +7,8 @@
 
 namespace orclink::link {
 
-Link::Link(const format::Format& format, format::Inputs inputs, Environment& environment, const EarlierLinks* earlier)
+Link::Link(const format::Format& format, format::Inputs inputs, Environment& environment,
+           const EarlierLinks* earlier)
     : format_(format),
       inputs_(std::move(inputs)),
       environment_(environment),
@@ -18,13 +19,15 @@ Link::Link(const format::Format& format, format::Inputs inputs, Environment& env
 MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
   const cpu::Cpu& cpu = format_.cpu();
   symbols_.Resolve(inputs_);
-  if (const std::string duplicates = symbols_.DescribeDuplicates(); !duplicates.empty()) report(Error(duplicates));
+  if (const std::string duplicates = symbols_.DescribeDuplicates(); !duplicates.empty())
+    report(Error(duplicates));
   imports_ = FindImports(symbols_, format_, environment_);
   sections_ = CollectSections(symbols_, cpu, tables_, allocator_);
   AssignTargets(symbols_, imports_, format_, environment_, sections_, tables_, allocator_);
   scan_ = ScanRelocations(symbols_, cpu, environment_, tables_, allocator_);
   if (!scan_.undefined_uses.empty()) {
-    report(Error(DescribeUndefinedSymbols(scan_.undefined_uses, symbols_.files, inputs_, earlier_, environment_)));
+    report(Error(DescribeUndefinedSymbols(scan_.undefined_uses, symbols_.files, inputs_, earlier_,
+                                          environment_)));
   }
   layout_ = LayOut(sections_, scan_, cpu, environment_.page_size, allocator_);
   return layout_.needs;
@@ -33,7 +36,8 @@ MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
 void Link::Place(AddressRange code, AddressRange data, Definitions& definitions) {
   AssignAddresses(layout_, sections_, code, data);
   for (const auto& [function, record] : scan_.unwind_records) {
-    if (!code.Contains(function.address())) Fail("the unwind record at ", DescribePlace(record), " is damaged");
+    if (!code.Contains(function.address()))
+      Fail("the unwind record at ", DescribePlace(record), " is damaged");
   }
   ListDefinitions(symbols_, definitions);
   definitions_ = &definitions;
@@ -62,7 +66,8 @@ void Link::Copy(char* code, char* data, Copier copy) {
   if (sections_.header) format_.WriteHeader(sections_.header->output, layout_.code, layout_.data);
   // The initial values may hold addresses, and must be final before any thread gets a copy.
   for (const Chunk* chunk : sections_.chunks) {
-    if (chunk->segment == Segment::kThreadLocal) ApplyFixups(*chunk, layout_, tables_, format_.cpu());
+    if (chunk->segment == Segment::kThreadLocal)
+      ApplyFixups(*chunk, layout_, tables_, format_.cpu());
   }
 }
 
@@ -82,12 +87,14 @@ Initializers Link::Relocate() {
 
 const Definition* Link::Find(Name name) const {
   const Symbol* symbol = definitions_ ? symbols_.Find(name) : nullptr;
-  return symbol && symbol->definition != Symbol::kNone ? &definitions_->list[symbol->definition] : nullptr;
+  return symbol && symbol->definition != Symbol::kNone ? &definitions_->list[symbol->definition]
+                                                       : nullptr;
 }
 
 void Link::ForEachImport(ImportVisitor visit) const {
   for (const auto& [symbol, import, deferred] : imports_) {
-    if (symbol->is_referenced) visit(symbol->name.text(), import, !symbol->is_required && !symbol->file);
+    if (symbol->is_referenced)
+      visit(symbol->name.text(), import, !symbol->is_required && !symbol->file);
   }
 }
 
@@ -102,7 +109,8 @@ void Link::ForEachMissingImport(ImportVisitor visit) const {
 void Link::AddTo(EarlierLinks& earlier) const {
   // All that can fail comes first. An archive that is listed but not yet indexed is harmless.
   std::vector<Name> groups;
-  for (const auto& [name, unused] : symbols_.groups) groups.push_back(name.MovedTo(earlier.group_names.Copy(name.text()).data()));
+  for (const auto& [name, unused] : symbols_.groups)
+    groups.push_back(name.MovedTo(earlier.group_names.Copy(name.text()).data()));
   earlier.groups.Reserve(earlier.groups.size() + groups.size());
   std::vector<const format::Archive*> archives;
   size_t symbol_count = earlier.archive_symbols.size();
@@ -116,7 +124,8 @@ void Link::AddTo(EarlierLinks& earlier) const {
   for (const Name& name : groups) earlier.groups.Insert(name);
   for (const format::Archive* archive : archives) {
     for (const auto& [name, member] : archive->index()) {
-      earlier.archive_symbols.Insert(name, {member, earlier.member_count + (member - archive->members().data())});
+      earlier.archive_symbols.Insert(
+          name, {member, earlier.member_count + (member - archive->members().data())});
     }
     earlier.member_count += archive->members().size();
   }

@@ -1,16 +1,18 @@
-// The linker: a pure function from objects, and answers about the names that they lack, to an image.
+// The linker: a pure function from objects, and answers about the names that they lack, to an
+// image.
 //
 // It does what ld does. It chooses one definition for each name, lays the sections out in segments,
 // adds a global offset table and stubs for what lies outside, and patches every reference. Unlike
-// ld's, its output is not a file but bytes for addresses that the caller chooses, so nothing is left
-// for a dynamic loader to do. It knows no object format, makes no system call, and runs no code.
+// ld's, its output is not a file but bytes for addresses that the caller chooses, so nothing is
+// left for a dynamic loader to do. It knows no object format, makes no system call, and runs no
+// code.
 //
 // The caller takes it through these steps, in order, and finds memory between the first two:
 //
 //   Plan          resolves symbols and scans relocations; says how much memory is needed, and where
 //   Place         takes the addresses
-//   Copy          writes the sections to the caller's buffers; the thread-locals' plan is then ready
-//   Relocate      patches them
+//   Copy          writes the sections to the caller's buffers; the thread-locals' plan is then
+//   ready Relocate      patches them
 //
 // passes.h lists the passes behind these.
 #pragma once
@@ -32,7 +34,8 @@ class Link : NoCopy {
   using Copier = FunctionRef<void(const format::Object&, std::string_view, char*)>;
 
   // `earlier` is null for a module that cannot grow.
-  Link(const format::Format& format, format::Inputs inputs, Environment& environment, const EarlierLinks* earlier);
+  Link(const format::Format& format, format::Inputs inputs, Environment& environment,
+       const EarlierLinks* earlier);
 
   // `report` gets duplicate and undefined symbols. If it returns, the link goes on without them,
   // which gives an image that can be described but must never run.

@@ -38,14 +38,15 @@ struct Sections {
 
 // Chooses each section's segment, gives common symbols their memory, and lays out the thread-local
 // block.
-Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables, BumpAllocator& allocator);
+Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables,
+                         BumpAllocator& allocator);
 
 // ---- imports.cc ----
 
 // Sets the target of every global symbol, making stubs and thunks for those that need one.
-void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports, const format::Format& format,
-                   const Environment& environment, Sections& sections, Tables& tables,
-                   BumpAllocator& allocator);
+void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
+                   const format::Format& format, const Environment& environment, Sections& sections,
+                   Tables& tables, BumpAllocator& allocator);
 
 // ---- relocations.cc ----
 
@@ -64,8 +65,9 @@ struct ScanResult {
 };
 
 // Turns each section's relocations into fixups, filling the tables as it goes.
-ScanResult ScanRelocations(SymbolTable& symbols, const cpu::Cpu& cpu, const Environment& environment,
-                           Tables& tables, BumpAllocator& allocator);
+ScanResult ScanRelocations(SymbolTable& symbols, const cpu::Cpu& cpu,
+                           const Environment& environment, Tables& tables,
+                           BumpAllocator& allocator);
 
 // ---- layout.cc ----
 
@@ -94,7 +96,8 @@ void AssignAddresses(Layout& layout, Sections& sections, AddressRange code, Addr
 // ---- fixups.cc ----
 
 // Patches a chunk that has been copied to its output. It may be repeated.
-void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables, const cpu::Cpu& cpu);
+void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
+                 const cpu::Cpu& cpu);
 
 // ---- results.cc ----
 

@@ -18,7 +18,8 @@ constexpr cpu::Operand kVeneerBranch = {cpu::Origin::kPlace, cpu::Field::kNewBra
 
 class Scanner {
  public:
-  Scanner(const cpu::Cpu& cpu, const Environment& environment, Tables& tables, BumpAllocator& allocator)
+  Scanner(const cpu::Cpu& cpu, const Environment& environment, Tables& tables,
+          BumpAllocator& allocator)
       : cpu_(cpu), environment_(environment), tables_(tables), allocator_(allocator) {}
 
   void Scan(const InputFile& file, uint32_t section) {
@@ -33,7 +34,8 @@ class Scanner {
     size_t count = 0;
     for (const Relocation& relocation : relocations_) {
       if (relocation.type->referent == Referent::kNothing) continue;
-      if (Symbol* symbol = CheckedSymbol(chunk, relocation)) fixups[count++] = MakeFixup(chunk, relocation, *symbol);
+      if (Symbol* symbol = CheckedSymbol(chunk, relocation))
+        fixups[count++] = MakeFixup(chunk, relocation, *symbol);
     }
     chunk.fixups = fixups.first(count);
   }
@@ -45,22 +47,25 @@ class Scanner {
   Symbol* SymbolAt(const InputFile& file, uint32_t index) {
     if (file.symbols[index]) return file.symbols[index];
     const format::Symbol& entry = file.object->symbols[index];
-    if (entry.kind == format::Symbol::Kind::kInSection && !file.IsLinked(entry.section)) return nullptr;
+    if (entry.kind == format::Symbol::Kind::kInSection && !file.IsLinked(entry.section))
+      return nullptr;
     Symbol& symbol = allocator_.New<Symbol>();
     symbol.DefineAs(file, entry);
     symbol.target = symbol.chunk ? symbol.chunk->start() + symbol.value : Absolute(symbol.value);
-    if (symbol.is_indirect()) symbol.target = tables_.AddIndirectFunction(symbol.target, environment_.lazy_resolver);
+    if (symbol.is_indirect())
+      symbol.target = tables_.AddIndirectFunction(symbol.target, environment_.lazy_resolver);
     return file.symbols[index] = &symbol;
   }
 
   void ListUnwindRecords(const InputFile& file, uint32_t section) {
-    file.object->ListUnwindRecords(section, relocations_, [&](uint64_t offset, const Relocation& function) {
-      const Symbol* symbol = SymbolAt(file, function.symbol);
-      // A discarded function's record stays, but nothing leads to it.
-      if (!symbol || symbol->file != &file || !symbol->chunk) return;
-      const Target start = symbol->chunk->start() + symbol->value + function.addend;
-      result.unwind_records.push_back({start, {&file.chunks[section], offset}});
-    });
+    file.object->ListUnwindRecords(
+        section, relocations_, [&](uint64_t offset, const Relocation& function) {
+          const Symbol* symbol = SymbolAt(file, function.symbol);
+          // A discarded function's record stays, but nothing leads to it.
+          if (!symbol || symbol->file != &file || !symbol->chunk) return;
+          const Target start = symbol->chunk->start() + symbol->value + function.addend;
+          result.unwind_records.push_back({start, {&file.chunks[section], offset}});
+        });
   }
 
   // Null if the relocation is to be left out.
@@ -72,7 +77,8 @@ class Scanner {
     };
     Symbol* symbol = SymbolAt(*chunk.file, relocation.symbol);
     if (!symbol) {
-      if (!chunk.input->may_refer_to_discarded) refuse(", which is in a section that is discarded or not loaded");
+      if (!chunk.input->may_refer_to_discarded)
+        refuse(", which is in a section that is discarded or not loaded");
       return nullptr;
     }
     symbol->is_referenced = true;
@@ -84,13 +90,16 @@ class Scanner {
       return nullptr;
     }
     if (wants_thread_local != symbol->is_thread_local && referent != Referent::kSize) {
-      refuse(wants_thread_local ? " as a thread-local (TLS), but its definition is not one"
-                                : " as an ordinary symbol, but its definition is thread-local (TLS)");
+      refuse(wants_thread_local
+                 ? " as a thread-local (TLS), but its definition is not one"
+                 : " as an ordinary symbol, but its definition is thread-local (TLS)");
     }
     // ListInitializers can check only the functions that are in the image.
     const format::Section::Role role = chunk.input->role;
-    if ((role == format::Section::Role::kConstructors || role == format::Section::Role::kDestructors) &&
-        symbol->target.is_outside() && (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
+    if ((role == format::Section::Role::kConstructors ||
+         role == format::Section::Role::kDestructors) &&
+        symbol->target.is_outside() &&
+        (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
       refuse(" as a function, but the entry is damaged: it does not point at one");
     }
     return symbol;
@@ -102,10 +111,12 @@ class Scanner {
       const Target veneer = MakeVeneerIfFar(chunk, relocation, symbol);
       if (veneer.base) return {&kVeneerBranch, veneer, relocation.offset};
     }
-    const Target target = type.addend_is_in_entry && relocation.addend != 0
-                              ? TargetOf(chunk, relocation, tables_.WithAddend(symbol, relocation.addend))
-                              : TargetOf(chunk, relocation, symbol) + relocation.addend;
-    return {type.referent == Referent::kSubtrahend ? nullptr : &type.operand, target, relocation.offset};
+    const Target target =
+        type.addend_is_in_entry && relocation.addend != 0
+            ? TargetOf(chunk, relocation, tables_.WithAddend(symbol, relocation.addend))
+            : TargetOf(chunk, relocation, symbol) + relocation.addend;
+    return {type.referent == Referent::kSubtrahend ? nullptr : &type.operand, target,
+            relocation.offset};
   }
 
   Target TargetOf(const Chunk& chunk, const Relocation& relocation, Symbol& symbol) {
@@ -114,8 +125,8 @@ class Scanner {
     switch (relocation.type->referent) {
       case Referent::kSymbol:
         if (operand.bits >= kAddressBits) return symbol.target;
-        if (is_outside && chunk.segment == Segment::kCode && operand.IsPcRelative() && operand.width == 4 &&
-            cpu_.is_branch({chunk.content, chunk.size}, relocation.offset)) {
+        if (is_outside && chunk.segment == Segment::kCode && operand.IsPcRelative() &&
+            operand.width == 4 && cpu_.is_branch({chunk.content, chunk.size}, relocation.offset)) {
           return tables_.StubFor(symbol);
         }
         NarrowReach(operand, symbol);
@@ -151,11 +162,14 @@ class Scanner {
     const bool is_tiny = relocation.type->operand.bits < 32;
     if (symbol.target.base != &kAddressZero) {
       result.needs_data_beside_code |=
-          is_tiny && (symbol.target.base->segment > Segment::kConstants || symbol.origin == Symbol::Origin::kLinker);
+          is_tiny && (symbol.target.base->segment > Segment::kConstants ||
+                      symbol.origin == Symbol::Origin::kLinker);
       return {};
     }
     // A library's links are placed within reach of each other.
-    if (chunk.segment != Segment::kCode || (symbol.origin == Symbol::Origin::kEarlierLink && !is_tiny)) return {};
+    if (chunk.segment != Segment::kCode ||
+        (symbol.origin == Symbol::Origin::kEarlierLink && !is_tiny))
+      return {};
     const std::string code = cpu_.make_veneer(ReadAs<uint32_t>(chunk.content + relocation.offset),
                                               symbol.target.address() + relocation.addend);
     if (code.empty()) return {};
@@ -174,8 +188,9 @@ class Scanner {
 
 }  // namespace
 
-ScanResult ScanRelocations(SymbolTable& symbols, const cpu::Cpu& cpu, const Environment& environment,
-                           Tables& tables, BumpAllocator& allocator) {
+ScanResult ScanRelocations(SymbolTable& symbols, const cpu::Cpu& cpu,
+                           const Environment& environment, Tables& tables,
+                           BumpAllocator& allocator) {
   Scanner scanner(cpu, environment, tables, allocator);
   for (const InputFile* file : symbols.files) {
     for (uint32_t section = 0; section < file->chunks.size(); ++section) {

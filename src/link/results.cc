@@ -9,7 +9,9 @@
 namespace orclink::link {
 namespace {
 
-bool IsInCode(Target target) { return target.base->segment == Segment::kCode && target.offset < target.base->size; }
+bool IsInCode(Target target) {
+  return target.base->segment == Segment::kCode && target.offset < target.base->size;
+}
 
 // An entry with no relocation is padding: the 0 or -1 that ends an array of the older kind. A null
 // one is a weak reference to nothing.
@@ -21,7 +23,8 @@ void AppendFunctions(const Chunk& array, std::vector<uint64_t>& functions) {
     const bool is_pointer = entry.operand && entry.operand->width == 8 &&
                             entry.operand->origin == cpu::Origin::kZero && entry.offset % 8 == 0;
     if (!is_pointer || !(entry.target.is_outside() || IsInCode(entry.target))) {
-      Fail("the entry at ", DescribePlace({&array, entry.offset}), " is damaged: it does not point at a function");
+      Fail("the entry at ", DescribePlace({&array, entry.offset}),
+           " is damaged: it does not point at a function");
     }
     if (entry.target.address() != 0) functions.push_back(entry.target.address());
   }
@@ -29,16 +32,22 @@ void AppendFunctions(const Chunk& array, std::vector<uint64_t>& functions) {
 
 // Hand-written assembly often leaves its entry points without a type.
 bool NamesFunction(format::Symbol::Type type, bool is_global) {
-  return type == format::Symbol::Type::kFunction || (type == format::Symbol::Type::kNone && is_global);
+  return type == format::Symbol::Type::kFunction ||
+         (type == format::Symbol::Type::kNone && is_global);
 }
 
 Definition DefinitionOf(const Symbol& symbol, bool is_global) {
-  Definition definition{.name = symbol.name, .address = symbol.value, .size = symbol.size,
-                        .file_index = symbol.file->index, .is_global = is_global, .is_hidden = symbol.is_hidden()};
+  Definition definition{.name = symbol.name,
+                        .address = symbol.value,
+                        .size = symbol.size,
+                        .file_index = symbol.file->index,
+                        .is_global = is_global,
+                        .is_hidden = symbol.is_hidden()};
   const Chunk* chunk = symbol.chunk;
   if (!chunk) return definition;
   const uint64_t rest = chunk->size - std::min(chunk->size, symbol.value);
-  definition.address = symbol.is_indirect() ? symbol.target.address() : chunk->address + symbol.value;
+  definition.address =
+      symbol.is_indirect() ? symbol.target.address() : chunk->address + symbol.value;
   definition.size = symbol.size > 0 ? std::min(symbol.size, rest) : rest;
   definition.is_code = chunk->segment == Segment::kCode && rest > 0;
   definition.names_function = definition.is_code && NamesFunction(symbol.type, true);
@@ -64,16 +73,19 @@ Initializers ListInitializers(const Sections& sections, const Tables& tables) {
 
   Initializers result;
   if (sections.init_function) result.constructors.push_back(sections.init_function->address);
-  if (sections.fini_function) result.priority_destructors.push_back(sections.fini_function->address);
+  if (sections.fini_function)
+    result.priority_destructors.push_back(sections.fini_function->address);
   for (const Chunk* array : arrays) {
     const bool has_priority = array->input->priority != format::Section::kNoPriority;
     auto& destructors = has_priority ? result.priority_destructors : result.destructors;
-    AppendFunctions(*array, array->input->role == Role::kConstructors ? result.constructors : destructors);
+    AppendFunctions(*array,
+                    array->input->role == Role::kConstructors ? result.constructors : destructors);
   }
   // Each slot has two fixups, of which the second is for its resolver.
   const Chunk& slots = tables.indirect_slots.chunk;
   for (size_t index = 0; index < slots.fixups.size(); index += 2) {
-    if (!IsInCode(slots.fixups[index + 1].target)) Fail("an IFUNC symbol is damaged: its resolver is not code");
+    if (!IsInCode(slots.fixups[index + 1].target))
+      Fail("an IFUNC symbol is damaged: its resolver is not code");
     result.indirect_function_slots.push_back(slots.address + slots.fixups[index].offset);
   }
   return result;
@@ -87,10 +99,12 @@ void ListDefinitions(SymbolTable& symbols, Definitions& definitions) {
     for (size_t index = 0; index < file->symbols.size(); ++index) {
       const format::Symbol& entry = file->object->symbols[index];
       const bool is_global = entry.binding != format::Symbol::Binding::kLocal;
-      if (entry.kind != format::Symbol::Kind::kInSection || !NamesFunction(entry.type, is_global)) continue;
+      if (entry.kind != format::Symbol::Kind::kInSection || !NamesFunction(entry.type, is_global))
+        continue;
       // A global one that lost to another definition is still there, and may still be called.
       const Chunk& chunk = file->chunks[entry.section];
-      if (chunk.segment != Segment::kCode || (is_global && file->symbols[index]->chunk == &chunk)) continue;
+      if (chunk.segment != Segment::kCode || (is_global && file->symbols[index]->chunk == &chunk))
+        continue;
       Symbol symbol{.name = entry.name};
       symbol.DefineAs(*file, entry);
       list.push_back(DefinitionOf(symbol, /*is_global=*/false));

@@ -25,7 +25,8 @@ Segment SegmentOf(const format::Section& section) {
       if (section.is_far) return Segment::kFarData;
       return section.content ? Segment::kData : Segment::kZeros;
     default:
-      return section.is_far && section.role == Role::kConstants ? Segment::kFarConstants : Segment::kConstants;
+      return section.is_far && section.role == Role::kConstants ? Segment::kFarConstants
+                                                                : Segment::kConstants;
   }
 }
 
@@ -41,8 +42,8 @@ Chunk& AllocateCommonSymbol(Symbol& symbol, BumpAllocator& allocator) {
   return chunk;
 }
 
-// A few constants go with the code. Many get read-only pages, which are not executable. A little far
-// data goes with the near data.
+// A few constants go with the code. Many get read-only pages, which are not executable. A little
+// far data goes with the near data.
 void BalanceSegments(const std::vector<Chunk*>& chunks) {
   const auto is_far = [](const Chunk* chunk) {
     return chunk->segment == Segment::kFarConstants || chunk->segment == Segment::kFarData;
@@ -52,14 +53,16 @@ void BalanceSegments(const std::vector<Chunk*>& chunks) {
   uint64_t far_size = 0;
   for (const Chunk* chunk : chunks) {
     total += chunk->size;
-    if (total > kMaxImageSize) Fail("its sections add up to more than the limit of ", ByteCount(kMaxImageSize));
+    if (total > kMaxImageSize)
+      Fail("its sections add up to more than the limit of ", ByteCount(kMaxImageSize));
     if (chunk->segment == Segment::kConstants) constants += chunk->size;
     if (is_far(chunk)) far_size += chunk->size;
   }
   for (Chunk* chunk : chunks) {
     if (far_size < kBulkSize && is_far(chunk)) {
       chunk->segment = chunk->segment == Segment::kFarData ? Segment::kData : Segment::kConstants;
-    } else if (constants >= kBulkSize && chunk->segment == Segment::kConstants && chunk->input->role != Role::kUnwind) {
+    } else if (constants >= kBulkSize && chunk->segment == Segment::kConstants &&
+               chunk->input->role != Role::kUnwind) {
       chunk->segment = Segment::kBulkConstants;
     }
   }
@@ -78,11 +81,13 @@ void GatherByName(Sections& sections) {
     if (!std::ranges::is_sorted(parts, {}, suffix)) std::ranges::stable_sort(parts, {}, suffix);
     // One object's part may be writable, because it holds pointers, where another's is not.
     const auto any_is = [&](Role role) {
-      return std::ranges::any_of(parts, [&](const Chunk* part) { return part->input->role == role; });
+      return std::ranges::any_of(parts,
+                                 [&](const Chunk* part) { return part->input->role == role; });
     };
     Segment segment = parts.front()->segment;
     if (any_is(Role::kCode)) segment = Segment::kCode;
-    if (any_is(Role::kData) && segment != Segment::kFarData && parts.size() > 1) segment = Segment::kData;
+    if (any_is(Role::kData) && segment != Segment::kFarData && parts.size() > 1)
+      segment = Segment::kData;
     // Code and variables that share a name cannot share pages.
     const bool can_join = !any_is(Role::kCode) || !any_is(Role::kData);
     for (Chunk* part : parts) {
@@ -96,7 +101,8 @@ void GatherByName(Sections& sections) {
 
 // Fragments of start-up code run one into the next. A C runtime's first and last objects would
 // give them a prologue and an epilogue, and a linker would fill the gaps with no-ops.
-const Chunk* MakeFunctionOf(Role role, std::vector<Chunk*>& chunks, const cpu::Cpu& cpu, BumpAllocator& allocator) {
+const Chunk* MakeFunctionOf(Role role, std::vector<Chunk*>& chunks, const cpu::Cpu& cpu,
+                            BumpAllocator& allocator) {
   std::vector<Chunk*> fragments;
   std::erase_if(chunks, [&](Chunk* chunk) {
     const bool is_fragment = chunk->input && chunk->input->role == role;
@@ -107,11 +113,13 @@ const Chunk* MakeFunctionOf(Role role, std::vector<Chunk*>& chunks, const cpu::C
   const size_t first = chunks.size();
   uint64_t size = 0;
   const auto add_code = [&](std::string code, uint64_t next_alignment) {
-    if (next_alignment > 64 * kKiB) Fail("a fragment of start-up code asks for too great an alignment");
+    if (next_alignment > 64 * kKiB)
+      Fail("a fragment of start-up code asks for too great an alignment");
     const uint64_t padded_size = AlignUp(size + code.size(), next_alignment) - size;
     while (code.size() < padded_size) code += cpu.nop;
-    chunks.push_back(&(allocator.New<Chunk>() = {
-        .content = allocator.Copy(code).data(), .size = padded_size, .segment = Segment::kCode}));
+    chunks.push_back(&(allocator.New<Chunk>() = {.content = allocator.Copy(code).data(),
+                                                 .size = padded_size,
+                                                 .segment = Segment::kCode}));
     size += padded_size;
   };
   for (Chunk* fragment : fragments) {
@@ -129,7 +137,8 @@ void LayOutThreadLocals(const std::vector<Chunk*>& chunks, format::TlsPlan& plan
   uint64_t initialized_size = 0;
   for (const bool is_initialized : {true, false}) {
     for (Chunk* chunk : chunks) {
-      if (chunk->segment != Segment::kThreadLocal || (chunk->content != nullptr) != is_initialized) continue;
+      if (chunk->segment != Segment::kThreadLocal || (chunk->content != nullptr) != is_initialized)
+        continue;
       chunk->address = AlignUp(plan.size, chunk->alignment);
       plan.has_block = true;
       plan.size = chunk->address + chunk->size;
@@ -138,14 +147,16 @@ void LayOutThreadLocals(const std::vector<Chunk*>& chunks, format::TlsPlan& plan
     if (is_initialized) initialized_size = plan.size;
   }
   if (plan.size > kMaxThreadLocalSize) {
-    Fail("its thread-locals take ", ByteCount(plan.size), ", past the limit of ", ByteCount(kMaxThreadLocalSize));
+    Fail("its thread-locals take ", ByteCount(plan.size), ", past the limit of ",
+         ByteCount(kMaxThreadLocalSize));
   }
   plan.initial_values.resize(initialized_size);
 }
 
 }  // namespace
 
-Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables, BumpAllocator& allocator) {
+Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables,
+                         BumpAllocator& allocator) {
   Sections sections;
   std::vector<Chunk*>& chunks = sections.chunks;
   chunks.reserve(32);
@@ -161,14 +172,16 @@ Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tabl
     }
   }
   for (Symbol* symbol : symbols.globals) {
-    if (symbol->origin == Symbol::Origin::kCommon) chunks.push_back(&AllocateCommonSymbol(*symbol, allocator));
+    if (symbol->origin == Symbol::Origin::kCommon)
+      chunks.push_back(&AllocateCommonSymbol(*symbol, allocator));
   }
   BalanceSegments(chunks);
   GatherByName(sections);
   sections.init_function = MakeFunctionOf(Role::kInitCode, chunks, cpu, allocator);
   sections.fini_function = MakeFunctionOf(Role::kFiniCode, chunks, cpu, allocator);
   LayOutThreadLocals(chunks, tables.tls_plan);
-  chunks.insert(chunks.end(), {&tables.stubs.chunk, &tables.got.chunk, &tables.indirect_slots.chunk});
+  chunks.insert(chunks.end(),
+                {&tables.stubs.chunk, &tables.got.chunk, &tables.indirect_slots.chunk});
   return sections;
 }
 

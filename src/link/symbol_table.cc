@@ -27,12 +27,14 @@ Strength StrengthOf(const format::Symbol& entry) {
 }
 
 bool IsDefinition(const InputFile& file, const format::Symbol& entry) {
-  return entry.kind == Kind::kInSection ? file.IsLinked(entry.section) : entry.kind != Kind::kUndefined;
+  return entry.kind == Kind::kInSection ? file.IsLinked(entry.section)
+                                        : entry.kind != Kind::kUndefined;
 }
 
 std::string DescribeDefinition(const Symbol& symbol) {
   if (symbol.foreign) return Printable(symbol.foreign->file()) + ", which is already linked";
-  return symbol.chunk ? DescribePlace({symbol.chunk, symbol.value}) : Printable(symbol.file->object->name);
+  return symbol.chunk ? DescribePlace({symbol.chunk, symbol.value})
+                      : Printable(symbol.file->object->name);
 }
 
 }  // namespace
@@ -45,7 +47,8 @@ void SymbolTable::Resolve(const format::Inputs& inputs) {
   groups_may_repeat_ = earlier_ || inputs.objects.size() > 1 || !archives_.empty();
   size_t global_count = 0;
   for (const auto& object : inputs.objects) {
-    global_count += object->symbols.size() - std::ranges::count(object->symbols, Binding::kLocal, &format::Symbol::binding);
+    global_count += object->symbols.size() -
+                    std::ranges::count(object->symbols, Binding::kLocal, &format::Symbol::binding);
   }
   by_name_.Reserve(global_count);
   globals.reserve(global_count);
@@ -61,7 +64,8 @@ bool SymbolTable::ResolveMissingFrom(std::shared_ptr<const format::Archive> arch
   groups_may_repeat_ = true;
   wanted_.clear();
   for (Symbol* symbol : globals) {
-    if (symbol->origin == Symbol::Origin::kNowhere && symbol->is_required) wanted_.push_back(symbol);
+    if (symbol->origin == Symbol::Origin::kNowhere && symbol->is_required)
+      wanted_.push_back(symbol);
   }
   PullMembers();
   return files.size() > file_count;
@@ -89,7 +93,8 @@ void SymbolTable::DiscardRepeatedGroups(InputFile& file) {
   std::vector<bool> is_repeated(file.object->groups.size() + 1);
   for (size_t index = 0; index < file.object->groups.size(); ++index) {
     const Name signature(file.object->groups[index].signature);
-    is_repeated[index + 1] = (earlier_ && earlier_->groups.Find(signature)) || !groups.Insert(signature).second;
+    is_repeated[index + 1] =
+        (earlier_ && earlier_->groups.Find(signature)) || !groups.Insert(signature).second;
   }
   for (Chunk& chunk : file.chunks) chunk.is_discarded = is_repeated[chunk.input->group];
 }
@@ -102,14 +107,16 @@ Symbol& SymbolTable::AddGlobal(InputFile& file, const format::Symbol& entry) {
     Define(symbol, file, entry);
   } else {
     // A definition that was discarded with its group counts on the copy that was kept.
-    const bool is_required = entry.binding != Binding::kWeak ||
-                             (entry.kind == Kind::kInSection && file.chunks[entry.section].is_discarded);
+    const bool is_required =
+        entry.binding != Binding::kWeak ||
+        (entry.kind == Kind::kInSection && file.chunks[entry.section].is_discarded);
     is_wanted = is_required && !std::exchange(symbol.is_required, true);
     if (symbol.origin == Symbol::Origin::kUnknown) {
       symbol.is_thread_local |= entry.type == format::Symbol::Type::kThreadLocal;
     }
   }
-  if (is_wanted && !archives_.empty() && !environment_.IsSupplied(symbol.name)) wanted_.push_back(&symbol);
+  if (is_wanted && !archives_.empty() && !environment_.IsSupplied(symbol.name))
+    wanted_.push_back(&symbol);
   return symbol;
 }
 
@@ -139,8 +146,9 @@ void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Sy
     second.DefineAs(file, entry);
     if (!symbol.foreign && symbol.chunk == second.chunk && symbol.value == second.value) return;
     ++duplicate_count_;
-    duplicates_ += Concat("\n  ", Demangled(entry.name), "\n    defined in ", DescribeDefinition(symbol),
-                          "\n    defined again in ", DescribeDefinition(second));
+    duplicates_ +=
+        Concat("\n  ", Demangled(entry.name), "\n    defined in ", DescribeDefinition(symbol),
+               "\n    defined again in ", DescribeDefinition(second));
   } else if (held == Strength::kCommon && offered == Strength::kCommon) {
     symbol.value = std::max(symbol.value, entry.value);
     symbol.size = std::max(symbol.size, entry.size);
@@ -152,7 +160,8 @@ void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Sy
 
 std::string SymbolTable::DescribeDuplicates() const {
   if (duplicate_count_ == 0) return "";
-  return Concat(duplicate_count_, " duplicate symbol", duplicate_count_ > 1 ? "s" : "", duplicates_);
+  return Concat(duplicate_count_, " duplicate symbol", duplicate_count_ > 1 ? "s" : "",
+                duplicates_);
 }
 
 // Each archive in turn gives all that it can, as under ld. Then the search goes round again, so
@@ -175,14 +184,15 @@ void SymbolTable::PullMembers() {
 void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
   const format::Archive* archive = archives_[number].archive.get();
   const auto is_open = [](const Symbol* symbol) {
-    return symbol->origin == Symbol::Origin::kUnknown || symbol->origin == Symbol::Origin::kNowhere ||
-           symbol->origin == Symbol::Origin::kCommon;
+    return symbol->origin == Symbol::Origin::kUnknown ||
+           symbol->origin == Symbol::Origin::kNowhere || symbol->origin == Symbol::Origin::kCommon;
   };
   std::vector<std::pair<EarlierLinks::ArchiveSymbol, const Symbol*>> offers;
   for (const Symbol* symbol : std::span(wanted_).subspan(first_wanted)) {
     if (!is_open(symbol)) continue;
     if (!archive) {
-      if (const auto* offer = earlier_->archive_symbols.Find(symbol->name)) offers.emplace_back(*offer, symbol);
+      if (const auto* offer = earlier_->archive_symbols.Find(symbol->name))
+        offers.emplace_back(*offer, symbol);
     } else if (const Member* const* member = archive->index().Find(symbol->name)) {
       offers.push_back({{*member, (*member)->offset}, symbol});
     }
@@ -191,7 +201,8 @@ void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
   for (const auto& [offer, symbol] : offers) {
     if (!is_open(symbol) || pulled_.contains(offer.member)) continue;
     if (environment_.IsDefinedBefore(*offer.member->archive, symbol->name)) continue;
-    if (symbol->origin == Symbol::Origin::kCommon && !DefinesVariable(*offer.member, symbol->name)) continue;
+    if (symbol->origin == Symbol::Origin::kCommon && !DefinesVariable(*offer.member, symbol->name))
+      continue;
     pulled_.insert(offer.member);
     const format::Object& object = *pulled_objects_.emplace_back(offer.member->Parse());
     AddFile(object).position = {archives_[number].objects_before, number, offer.rank};

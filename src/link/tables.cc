@@ -7,7 +7,9 @@ namespace {
 
 using format::Referent;
 
-size_t TlsEntrySize(Referent referent) { return referent == Referent::kTlsThreadOffsetEntry ? 8 : 16; }
+size_t TlsEntrySize(Referent referent) {
+  return referent == Referent::kTlsThreadOffsetEntry ? 8 : 16;
+}
 
 }  // namespace
 
@@ -21,7 +23,8 @@ Target Table::Append(std::string_view bytes) {
 Target Table::Append(const cpu::Template& code, Target target) {
   const Target start = Append(code.code);
   for (const cpu::Template::Hole& hole : code.holes) {
-    fixups.push_back({&hole.operand, target + int64_t{hole.addend}, static_cast<uint32_t>(start.offset + hole.offset)});
+    fixups.push_back({&hole.operand, target + int64_t{hole.addend},
+                      static_cast<uint32_t>(start.offset + hole.offset)});
   }
   return start;
 }
@@ -44,7 +47,8 @@ Target Tables::GotEntryFor(Symbol& symbol) {
 }
 
 Target Tables::StubFor(Symbol& symbol) {
-  if (symbol.stub == Symbol::kNone) symbol.stub = stubs.Append(cpu_.stub, GotEntryFor(symbol)).offset;
+  if (symbol.stub == Symbol::kNone)
+    symbol.stub = stubs.Append(cpu_.stub, GotEntryFor(symbol)).offset;
   return {&stubs.chunk, symbol.stub};
 }
 
@@ -68,12 +72,14 @@ Tables::TlsOffsets Tables::UseBlockOf(const Symbol& symbol) {
   format::TlsPlan::Use use;
   if (symbol.foreign) {
     use.block = symbol.foreign->image->thread_locals.get();
-  } else if (symbol.origin == Symbol::Origin::kImport || symbol.origin == Symbol::Origin::kNowhere) {
+  } else if (symbol.origin == Symbol::Origin::kImport ||
+             symbol.origin == Symbol::Origin::kNowhere) {
     use.host_symbol = symbol.name.text();
   }
   const auto [known, is_new] = tls_blocks_.try_emplace({AsAddress(use.block), use.host_symbol});
   if (is_new) {
-    known->second = {static_cast<uint32_t>(tls_plan.uses.size()), &allocator_.New<Chunk>(), &allocator_.New<Chunk>()};
+    known->second = {static_cast<uint32_t>(tls_plan.uses.size()), &allocator_.New<Chunk>(),
+                     &allocator_.New<Chunk>()};
     tls_plan.uses.push_back(use);
   }
   return known->second;
@@ -81,8 +87,9 @@ Tables::TlsOffsets Tables::UseBlockOf(const Symbol& symbol) {
 
 Target Tables::ThreadLocalTarget(Referent referent, const Symbol& symbol) {
   // Descriptor code finds the local-dynamic block through a symbol that the linker defines.
-  const bool is_block = referent == Referent::kTlsBlockEntry ||
-                        (referent == Referent::kTlsDescriptorEntry && symbol.origin == Symbol::Origin::kLinker);
+  const bool is_block =
+      referent == Referent::kTlsBlockEntry ||
+      (referent == Referent::kTlsDescriptorEntry && symbol.origin == Symbol::Origin::kLinker);
   format::TlsPlan::Entry entry{referent, format::TlsPlan::kLocalDynamicBlock};
   if (!is_block) {
     const TlsOffsets offsets = UseBlockOf(symbol);
@@ -93,7 +100,8 @@ Target Tables::ThreadLocalTarget(Referent referent, const Symbol& symbol) {
     if (referent == Referent::kTlsBlockOffset) return {offsets.block_offset, entry.offset};
     if (referent == Referent::kTlsThreadOffset) return {offsets.thread_offset, entry.offset};
   }
-  const auto [known, is_new] = tls_entry_of_symbol_.try_emplace({is_block ? 0 : AsAddress(&symbol), referent});
+  const auto [known, is_new] =
+      tls_entry_of_symbol_.try_emplace({is_block ? 0 : AsAddress(&symbol), referent});
   if (is_new) {
     known->second = got.Append(BytesOf(entry.words).substr(0, TlsEntrySize(referent)));
     tls_plan.entries.push_back(entry);
@@ -109,7 +117,8 @@ void Tables::TakeThreadLocalAnswers() {
   }
   for (size_t index = 0; index < tls_plan.entries.size(); ++index) {
     const format::TlsPlan::Entry& entry = tls_plan.entries[index];
-    std::memcpy(got.chunk.output + tls_entry_offsets_[index], entry.words.data(), TlsEntrySize(entry.referent));
+    std::memcpy(got.chunk.output + tls_entry_offsets_[index], entry.words.data(),
+                TlsEntrySize(entry.referent));
   }
 }
 

@@ -13,12 +13,15 @@ constexpr size_t kMostHints = 20;
 constexpr size_t kMostUsers = 3;
 
 // "scale" for "scale(float)".
-std::string_view WithoutSignature(std::string_view demangled) { return Split(demangled, '(').first; }
+std::string_view WithoutSignature(std::string_view demangled) {
+  return Split(demangled, '(').first;
+}
 
 // The mend for the runtimes that kernels most often leave out.
 std::string_view HintForKnownRuntime(std::string_view name) {
   constexpr auto kRuntimes = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"__cudaRegisterLinkedBinary", "nvcc compiled it with -rdc=true or -dc: add the object from nvcc -dlink"},
+      {"__cudaRegisterLinkedBinary",
+       "nvcc compiled it with -rdc=true or -dc: add the object from nvcc -dlink"},
       {"__fatbinwrap", "nvcc -dlink made it: add the objects that were given to that command"},
       {"__cuda", "it is CUDA's runtime's: pass libcudart in libraries="},
       {"cuda_dialect_", "it is CuTe's runtime's: pass libcute_dsl_runtime in libraries="},
@@ -36,41 +39,50 @@ std::string_view HintForKnownRuntime(std::string_view name) {
 
 class HintFinder {
  public:
-  HintFinder(std::span<InputFile* const> files, const format::Inputs& inputs, const EarlierLinks* earlier,
-             Environment& environment)
+  HintFinder(std::span<InputFile* const> files, const format::Inputs& inputs,
+             const EarlierLinks* earlier, Environment& environment)
       : environment_(environment) {
     using Type = format::Symbol::Type;
     for (const InputFile* file : files) {
       for (const format::Symbol& entry : file->object->symbols) {
-        if (entry.kind == format::Symbol::Kind::kUndefined || entry.type == Type::kSection || entry.type == Type::kFile) continue;
-        Offer(entry.name, &file->object->name, nullptr, entry.binding == format::Symbol::Binding::kLocal);
+        if (entry.kind == format::Symbol::Kind::kUndefined || entry.type == Type::kSection ||
+            entry.type == Type::kFile)
+          continue;
+        Offer(entry.name, &file->object->name, nullptr,
+              entry.binding == format::Symbol::Binding::kLocal);
       }
     }
     for (const auto& placed : inputs.archives) {
-      for (const auto& [name, member] : placed.archive->index()) Offer(name.text(), nullptr, member);
+      for (const auto& [name, member] : placed.archive->index())
+        Offer(name.text(), nullptr, member);
     }
     if (!earlier) return;
-    for (const auto& [name, offer] : earlier->archive_symbols) Offer(name.text(), nullptr, offer.member);
-    earlier->globals.ForEach([&](const Definition& known) { Offer(known.name.text(), &known.file(), nullptr); });
+    for (const auto& [name, offer] : earlier->archive_symbols)
+      Offer(name.text(), nullptr, offer.member);
+    earlier->globals.ForEach(
+        [&](const Definition& known) { Offer(known.name.text(), &known.file(), nullptr); });
   }
 
   std::string For(const Symbol& symbol) const {
     const std::string_view name = symbol.name.text();
     const std::string library = environment_.FindDefiningLibrary(name);
     if (!library.empty()) {
-      return library + (symbol.is_hidden() ? " defines it, but it is declared hidden, so it must be in this module"
-                                           : " defines it but is not global: pass it in libraries=");
+      return library + (symbol.is_hidden()
+                            ? " defines it, but it is declared hidden, so it must be in this module"
+                            : " defines it but is not global: pass it in libraries=");
     }
     const std::string wanted = Demangled(name);
     if (const Candidate* nearest = FindNearest(name, wanted)) {
       const std::string found =
-          Concat(Printable(nearest->file ? *nearest->file : nearest->member->FullName()), " defines ", nearest->demangled);
+          Concat(Printable(nearest->file ? *nearest->file : nearest->member->FullName()),
+                 " defines ", nearest->demangled);
       if (nearest->is_local) return found + ", but as static";
       const bool one_is_c = (nearest->name == nearest->demangled) != (name == wanted);
       return one_is_c ? found + ": is an extern \"C\" missing?" : found;
     }
     const std::string_view plain = WithoutSignature(wanted);
-    if (plain != wanted && environment_.Find(plain, false, false).source != Import::Source::kNowhere) {
+    if (plain != wanted &&
+        environment_.Find(plain, false, false).source != Import::Source::kNowhere) {
       return Concat("the process defines ", plain, ": is an extern \"C\" missing?");
     }
     return std::string(HintForKnownRuntime(name));
@@ -85,7 +97,8 @@ class HintFinder {
     bool is_local;
   };
 
-  void Offer(std::string_view name, const std::string* file, const format::Archive::Member* member, bool is_local = false) {
+  void Offer(std::string_view name, const std::string* file, const format::Archive::Member* member,
+             bool is_local = false) {
     candidates_.push_back({name, Demangled(name), file, member, is_local});
   }
 
@@ -119,8 +132,9 @@ class HintFinder {
 }  // namespace
 
 std::string DescribeUndefinedSymbols(std::span<const std::pair<const Symbol*, Site>> uses,
-                                     std::span<InputFile* const> files, const format::Inputs& inputs,
-                                     const EarlierLinks* earlier, Environment& environment) {
+                                     std::span<InputFile* const> files,
+                                     const format::Inputs& inputs, const EarlierLinks* earlier,
+                                     Environment& environment) {
   struct Users {
     const Symbol* symbol;
     std::vector<std::string> names;
@@ -131,14 +145,16 @@ std::string DescribeUndefinedSymbols(std::span<const std::pair<const Symbol*, Si
     std::vector<std::string>& known = users.Insert(symbol->name, {symbol}).first.names;
     if (known.size() > kMostUsers) continue;
     std::string user = namer.User(site);
-    if (std::ranges::count(known, user) == 0) known.push_back(known.size() < kMostUsers ? std::move(user) : "others");
+    if (std::ranges::count(known, user) == 0)
+      known.push_back(known.size() < kMostUsers ? std::move(user) : "others");
   }
   const HintFinder hints(files, inputs, earlier, environment);
   std::string message = Concat(users.size(), " undefined symbol", users.size() > 1 ? "s" : "");
   size_t count = 0;
   for (const auto& [name, entry] : users) {
     message += "\n  " + Demangled(name.text());
-    for (const std::string& user : entry.names) message += (&user == entry.names.data() ? ", used by " : ", and by ") + user;
+    for (const std::string& user : entry.names)
+      message += (&user == entry.names.data() ? ", used by " : ", and by ") + user;
     const std::string hint = count++ < kMostHints ? hints.For(*entry.symbol) : "";
     if (!hint.empty()) message += "\n    " + hint;
   }

@@ -13,12 +13,14 @@ Import FromModule(const link::Definition& definition) {
 
 Import FromHost(std::optional<os::HostSymbol> symbol) {
   if (!symbol) return {};
-  return {Import::Source::kHost, symbol->is_thread_local ? 0 : symbol->address, nullptr, symbol->is_thread_local, symbol->is_deferred};
+  return {Import::Source::kHost, symbol->is_thread_local ? 0 : symbol->address, nullptr,
+          symbol->is_thread_local, symbol->is_deferred};
 }
 
 }  // namespace
 
-Environment::Environment(Instance& instance) : instance_(instance), modules_(instance.ListModules()) {
+Environment::Environment(Instance& instance)
+    : instance_(instance), modules_(instance.ListModules()) {
   page_size = os::PageSize();
   module = AsAddress(static_cast<os::ModuleServices*>(&instance));
   lazy_resolver = Process::Get().system.LazyResolverAddress();
@@ -33,7 +35,9 @@ std::optional<uint64_t> Environment::FindSupplied(Name name) const {
 bool Environment::IsDefinedBefore(const format::Archive& archive, Name name) {
   const os::HostScope& host = instance_.host();
   const auto named = std::ranges::find(host.archives, archive.name());
-  return named != host.archives.end() && (Instance::FindIn(modules_, name) || host.IsDefinedBeforeArchive(named - host.archives.begin(), name.text()));
+  return named != host.archives.end() &&
+         (Instance::FindIn(modules_, name) ||
+          host.IsDefinedBeforeArchive(named - host.archives.begin(), name.text()));
 }
 
 void Environment::OpenLibraries(ExportFilter module_offers) {
@@ -44,9 +48,13 @@ Import Environment::Find(Name name, bool is_hidden, bool used_as_thread_local) {
   if (const auto address = FindSupplied(name)) return {Import::Source::kCaller, *address};
   Process& process = Process::Get();
   const std::string_view plain = process.system.format().WithoutVersion(name.text());
-  if (const os::Builtin* builtin = process.builtins.Find(plain.size() < name.text().size() ? Name(plain) : name)) {
-    return {.source = Import::Source::kBuiltin, .address = builtin->address, .is_compiler_helper = builtin->is_compiler_helper,
-            .module_argument = builtin->module_argument, .constant_size = builtin->constant_size};
+  if (const os::Builtin* builtin =
+          process.builtins.Find(plain.size() < name.text().size() ? Name(plain) : name)) {
+    return {.source = Import::Source::kBuiltin,
+            .address = builtin->address,
+            .is_compiler_helper = builtin->is_compiler_helper,
+            .module_argument = builtin->module_argument,
+            .constant_size = builtin->constant_size};
   }
   if (is_hidden) return {};
   const link::Definition* definition = Instance::FindIn(modules_, name);
@@ -56,8 +64,8 @@ Import Environment::Find(Name name, bool is_hidden, bool used_as_thread_local) {
 }
 
 Import Environment::FindOverride(Name name, bool is_weak_variable, uint64_t size) {
-  // An inline variable, a static in an inline function or a type's identity must be one for a module
-  // and those that it names. Each module has context slots of its own.
+  // An inline variable, a static in an inline function or a type's identity must be one for a
+  // module and those that it names. Each module has context slots of its own.
   if (is_weak_variable && !modules_.empty()) {
     const link::Definition* shared = Instance::FindIn(modules_, name);
     const bool is_slot = name.text().starts_with("__tvm_ffi_") || name.text().starts_with("__TVM");
@@ -65,11 +73,16 @@ Import Environment::FindOverride(Name name, bool is_weak_variable, uint64_t size
   }
   if (!Process::Get().system.IsAllocatorFunction(name)) return {};
   const bool has_own_form = !Process::Get().system.FindInRuntimes(name);
-  return has_own_form ? Import() : FromHost(instance_.host().Find(name, /*used_as_thread_local=*/false));
+  return has_own_form ? Import()
+                      : FromHost(instance_.host().Find(name, /*used_as_thread_local=*/false));
 }
 
-std::shared_ptr<const format::Archive> Environment::HelperArchive() { return Process::Get().HelperArchive(); }
+std::shared_ptr<const format::Archive> Environment::HelperArchive() {
+  return Process::Get().HelperArchive();
+}
 
-std::string Environment::FindDefiningLibrary(std::string_view name) { return Printable(Process::Get().system.FindDefiningLibrary(name)); }
+std::string Environment::FindDefiningLibrary(std::string_view name) {
+  return Printable(Process::Get().system.FindDefiningLibrary(name));
+}
 
 }  // namespace orclink::load

@@ -11,7 +11,8 @@
 namespace orclink::load {
 
 inline Error OutOfMemoryLoading(std::string_view subject) {
-  return os::OutOfMemory("allocate the linker's tables").After("cannot load ", subject.empty() ? "the module" : Printable(subject), ": ");
+  return os::OutOfMemory("allocate the linker's tables")
+      .After("cannot load ", subject.empty() ? "the module" : Printable(subject), ": ");
 }
 
 // Call while handling an exception that user code threw.

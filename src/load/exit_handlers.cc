@@ -19,7 +19,8 @@ thread_local int own_unloads = 0;
 
 ExitList::ExitList(os::System& system) : system_(system) {
   const auto run_the_rest = [](void* list) {
-    for (const Phase phase : {Phase::kAtExit, Phase::kDestructor}) static_cast<ExitList*>(list)->RunAtExit(phase, 0);
+    for (const Phase phase : {Phase::kAtExit, Phase::kDestructor})
+      static_cast<ExitList*>(list)->RunAtExit(phase, 0);
   };
   system.AtExit(run_the_rest, this, nullptr);
 }
@@ -47,12 +48,16 @@ void ExitList::RunAtExit(Phase phase, uint64_t first_serial) {
   running_exit = true;
   Process& process = Process::Get();
   auto lock = system_.Lock();
-  if (!is_exiting_.exchange(true)) exit_deadline_ = std::chrono::steady_clock::now() + kLongestExitWait;
+  if (!is_exiting_.exchange(true))
+    exit_deadline_ = std::chrono::steady_clock::now() + kLongestExitWait;
   for (std::list<Entry>& entries = EntriesOf(phase);;) {
     // As with dlclose and dlopen, an unload or a construction that has begun gets to finish.
     WaitWhile(lock, [&] {
-      const uint64_t constructor = entries.empty() ? 0 : entries.back().module->constructing_thread.load();
-      return unloads_running_ > own_unloads || (constructor != 0 && constructor != process.ThisThread() && process.ThreadExists(constructor));
+      const uint64_t constructor =
+          entries.empty() ? 0 : entries.back().module->constructing_thread.load();
+      return unloads_running_ > own_unloads ||
+             (constructor != 0 && constructor != process.ThisThread() &&
+              process.ThreadExists(constructor));
     });
     if (entries.empty() || entries.back().serial < first_serial) return;
     const Entry entry = entries.back().module->TakeNewest(entries.back().phase);
@@ -78,7 +83,8 @@ void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument
   const uint64_t serial = added.front().serial = ++list_.last_serial_;
   std::vector<ExitList::MarkerGroup>& groups = list_.groups_;
   // An odd address is no library's handle.
-  if (needs_marker && (groups.empty() || groups.back().count == kMarkersPerGroup)) groups.push_back({AsPointer(2 * serial + 1)});
+  if (needs_marker && (groups.empty() || groups.back().count == kMarkersPerGroup))
+    groups.push_back({AsPointer(2 * serial + 1)});
   added.front().group = groups.size() - 1;
   pending_[static_cast<size_t>(phase)].push_back(added.begin());
   list_.EntriesOf(phase).splice(list_.EntriesOf(phase).end(), added);
@@ -89,7 +95,9 @@ void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument
   void* owner = groups.back().owner;
   lock.unlock();
   // If this fails, an older marker runs the handler.
-  const auto marker = [](void* first) { Process::Get().exit_list.RunAtExit(Phase::kAtExit, AsAddress(first)); };
+  const auto marker = [](void* first) {
+    Process::Get().exit_list.RunAtExit(Phase::kAtExit, AsAddress(first));
+  };
   list_.system_.AtExit(marker, AsPointer(serial), owner);
 }
 

@@ -46,7 +46,9 @@ class ExitList : NoCopy {
     size_t pending = 0;
   };
 
-  std::list<Entry>& EntriesOf(Phase phase) { return phase == Phase::kAtExit ? handlers_ : destructors_; }
+  std::list<Entry>& EntriesOf(Phase phase) {
+    return phase == Phase::kAtExit ? handlers_ : destructors_;
+  }
   void RemoveUnusedMarkers();
   void RunAtExit(Phase phase, uint64_t first_serial);
   void WaitWhile(std::unique_lock<std::mutex>& lock, FunctionRef<bool()> condition);

@@ -33,7 +33,9 @@ void Image::Register() {
 const link::Definition* Image::FunctionAt(uint64_t address) const {
   const link::Definition* nearest = nullptr;
   for (const link::Definition& function : definitions.list) {
-    if (function.names_function && address - function.address < function.size && (!nearest || function.address >= nearest->address)) nearest = &function;
+    if (function.names_function && address - function.address < function.size &&
+        (!nearest || function.address >= nearest->address))
+      nearest = &function;
   }
   return nearest;
 }
@@ -41,13 +43,16 @@ const link::Definition* Image::FunctionAt(uint64_t address) const {
 std::vector<os::NamedCode> Image::ListFunctions() const {
   std::vector<os::NamedCode> functions;
   for (const link::Definition& function : definitions.list) {
-    if (function.names_function) functions.push_back({function.name.text(), {function.address, function.address + function.size}});
+    if (function.names_function)
+      functions.push_back(
+          {function.name.text(), {function.address, function.address + function.size}});
   }
   const auto start = [](const os::NamedCode& function) { return function.range.begin; };
   std::ranges::stable_sort(functions, {}, start);
   for (os::NamedCode& function : functions) {
     const auto next = std::ranges::upper_bound(functions, function.range.begin, {}, start);
-    if (next != functions.end()) function.range.end = std::min(function.range.end, next->range.begin);
+    if (next != functions.end())
+      function.range.end = std::min(function.range.end, next->range.begin);
   }
   return functions;
 }

@@ -9,7 +9,8 @@
 
 namespace orclink::load {
 
-Instance::Instance(Options options) : options_(std::move(options)), exit_handlers_(Process::Get().exit_list) {
+Instance::Instance(Options options)
+    : options_(std::move(options)), exit_handlers_(Process::Get().exit_list) {
   if (!options_.arena) options_.arena = Process::Get().arena;
   for (Instance* named : options_.modules) {
     module_references_.push_back(named->KeepLoaded());
@@ -74,7 +75,8 @@ const link::Definition* Instance::FindIn(std::span<Instance* const> modules, Nam
 
 Instance::Description Instance::Describe() const {
   const auto lock = Process::Get().system.Lock();
-  Description description{images_.empty() ? options_.name : images_.front()->label, retained_because_};
+  Description description{images_.empty() ? options_.name : images_.front()->label,
+                          retained_because_};
   for (const auto& image : images_) description.images.push_back(image.get());
   return description;
 }
@@ -106,11 +108,13 @@ std::optional<uint64_t> Instance::FindDefinition(std::string_view text, bool ski
     }
   }
   if (!found || found->is_hidden) {
-    if (const auto address = options_.find_symbol ? options_.find_symbol(name) : std::nullopt) return address;
+    if (const auto address = options_.find_symbol ? options_.find_symbol(name) : std::nullopt)
+      return address;
     found = FindIn(ListModules(), name);
   }
   if (!found) return std::nullopt;
-  return found->address + (found->is_thread_local ? found->image->thread_locals->AddressInThisThread() : 0);
+  return found->address +
+         (found->is_thread_local ? found->image->thread_locals->AddressInThisThread() : 0);
 }
 
 }  // namespace orclink::load

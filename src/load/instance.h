@@ -29,8 +29,8 @@ struct Options {
   std::shared_ptr<Arena> arena;  // Null for the process's.
 };
 
-// One module's presence in the process: its images, what they depend on, and whatever their code has
-// registered with the C library. Its owner is the object that the user holds.
+// One module's presence in the process: its images, what they depend on, and whatever their code
+// has registered with the C library. Its owner is the object that the user holds.
 class Instance final : public os::ModuleServices, public std::enable_shared_from_this<Instance> {
  public:
   explicit Instance(Options options);

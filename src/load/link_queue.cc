@@ -50,10 +50,14 @@ void LinkQueue::LinkStaged(FunctionRef<void(format::Inputs)> link) {
 bool LinkQueue::WaitForLinker(std::unique_lock<std::mutex>& lock) {
   Process& process = Process::Get();
   while (linker_ != 0) {
-    // The linker may be waiting for a library whose linker is waiting for one that this thread links.
-    for (const LinkQueue* queue = this; queue && queue->linker_ != 0; queue = *queue->awaited_by_linker_) {
+    // The linker may be waiting for a library whose linker is waiting for one that this thread
+    // links.
+    for (const LinkQueue* queue = this; queue && queue->linker_ != 0;
+         queue = *queue->awaited_by_linker_) {
       if (!process.ThreadExists(queue->linker_)) {
-        Fail("this library cannot be used: the process forked while another thread was linking or constructing it");
+        Fail(
+            "this library cannot be used: the process forked while another thread was linking or "
+            "constructing it");
       }
       if (queue->linker_ == process.ThisThread()) return false;
     }

@@ -33,7 +33,8 @@ uint16_t Narrow(Wide value) {
   constexpr int kDropped = kWideFraction - kFraction;
   constexpr uint64_t kOne = uint64_t{1} << kWideFraction;
   constexpr uint64_t kInfinity = 0x7fff >> kFraction << kFraction;
-  const uint64_t bits = std::bit_cast<std::conditional_t<sizeof(Wide) == 4, uint32_t, uint64_t>>(value);
+  const uint64_t bits =
+      std::bit_cast<std::conditional_t<sizeof(Wide) == 4, uint32_t, uint64_t>>(value);
   const uint64_t sign = bits >> (8 * sizeof(Wide) - 1) << 15;
   const int wide_exponent = static_cast<int>(bits >> kWideFraction) & (2 * kWideBias + 1);
   uint64_t digits = bits % kOne;
@@ -47,13 +48,15 @@ uint16_t Narrow(Wide value) {
 
   const int dropped = std::min(kDropped + std::max(0, 1 - exponent), kWideFraction + 2);
   // The leading one, and any carry out of the fraction, add themselves to the exponent.
-  const uint64_t magnitude = (uint64_t(std::max(exponent, 1) - 1) << kFraction) + Round(digits, dropped, sign);
+  const uint64_t magnitude =
+      (uint64_t(std::max(exponent, 1) - 1) << kFraction) + Round(digits, dropped, sign);
   if (magnitude >= kInfinity) {
     std::feraiseexcept(FE_OVERFLOW | FE_INEXACT);
     return sign | (kInfinity - 1 + Round(3, 2, sign));
   }
   // A result underflows if it is inexact, and would be below the normal ones with any exponent.
-  const bool is_tiny = exponent < 0 || (exponent == 0 && Round(digits, kDropped, sign) < 2 << kFraction);
+  const bool is_tiny =
+      exponent < 0 || (exponent == 0 && Round(digits, kDropped, sign) < 2 << kFraction);
   if (is_tiny && digits % (uint64_t{1} << dropped) != 0) std::feraiseexcept(FE_UNDERFLOW);
   return sign | magnitude;
 }
@@ -67,7 +70,8 @@ float WidenHalf(uint16_t half) {
     return std::bit_cast<float>(sign | 0x7f800000 | (is_nan ? 0x400000 : 0) | shifted);
   }
   // Subnormal halves go through an integer, since the process may flush subnormal floats to zero.
-  const float magnitude = (half & 0x7c00) == 0 ? static_cast<float>(half & 0x3ff) * 0x1p-24F : std::bit_cast<float>(shifted + (112U << 23));
+  const float magnitude = (half & 0x7c00) == 0 ? static_cast<float>(half & 0x3ff) * 0x1p-24F
+                                               : std::bit_cast<float>(shifted + (112U << 23));
   return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(magnitude));
 }
 
@@ -79,7 +83,9 @@ float NarrowInRegister(Wide value) {
 
 float WidenHalfInRegister(float half) { return WidenHalf(std::bit_cast<uint32_t>(half)); }
 
-float WidenBrainInRegister(float brain) { return std::bit_cast<float>(std::bit_cast<uint32_t>(brain) << 16); }
+float WidenBrainInRegister(float brain) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(brain) << 16);
+}
 
 }  // namespace
 

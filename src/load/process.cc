@@ -15,7 +15,8 @@ thread_local uint64_t this_thread = 0;
 
 Process::Process()
     : system(os::System::Create([this] { ResumeInForkedChild(); })),
-      arena(std::make_shared<Arena>(system, Arena::kDefaultRegionSize, Arena::EmptyRegions::kKeepOne)),
+      arena(std::make_shared<Arena>(system, Arena::kDefaultRegionSize,
+                                    Arena::EmptyRegions::kKeepOne)),
       exit_list(system) {
   instance_ = this;
   for (const auto& list : {system.ListBuiltins(), ListNarrowFloatHelpers()}) {
@@ -42,7 +43,8 @@ std::shared_ptr<const format::Archive> Process::HelperArchive() {
   const std::string path = system.HelperArchivePath();
   Buffer file = os::MapFile(path);
   if (!file.owner) return nullptr;
-  const auto archive = std::make_shared<format::Archive>(system.format(), path, std::move(file), [](std::string_view) { return Buffer(); });
+  const auto archive = std::make_shared<format::Archive>(system.format(), path, std::move(file),
+                                                         [](std::string_view) { return Buffer(); });
   const auto lock = system.Lock();
   if (!helper_archive_) helper_archive_ = archive;
   return helper_archive_;
@@ -51,11 +53,14 @@ std::shared_ptr<const format::Archive> Process::HelperArchive() {
 std::optional<LoadedFunction> Process::FindFunction(uint64_t address) {
   auto lock = system.Lock();
   const auto entry = images_by_code_end.upper_bound(address);
-  const link::Definition* function = entry == images_by_code_end.end() ? nullptr : entry->second->FunctionAt(address);
+  const link::Definition* function =
+      entry == images_by_code_end.end() ? nullptr : entry->second->FunctionAt(address);
   if (!function) return std::nullopt;
-  const LoadedFunction raw{entry->second->label, function->file(), std::string(function->name.text()), address - function->address};
+  const LoadedFunction raw{entry->second->label, function->file(),
+                           std::string(function->name.text()), address - function->address};
   lock.unlock();
-  return LoadedFunction{Printable(raw.module), Printable(raw.file), Demangled(raw.name), raw.offset};
+  return LoadedFunction{Printable(raw.module), Printable(raw.file), Demangled(raw.name),
+                        raw.offset};
 }
 
 void Process::KeepUntilExit(std::shared_ptr<void> reference) {

@@ -43,7 +43,9 @@ class Process : NoCopy {
   // Never 0, and never reused, even by a thread that starts in a forked child.
   uint64_t ThisThread();
   // False for a thread that exists only in the parent of this forked process.
-  bool ThreadExists(uint64_t thread) const { return thread >= first_thread_since_fork_ || thread == forking_thread_; }
+  bool ThreadExists(uint64_t thread) const {
+    return thread >= first_thread_since_fork_ || thread == forking_thread_;
+  }
 
   // Null if the system has none.
   std::shared_ptr<const format::Archive> HelperArchive();
@@ -73,8 +75,8 @@ class Process : NoCopy {
   std::vector<std::shared_ptr<void>> kept_;
 };
 
-// Put one around each call into the loader that may link. A cancelled thread ends after it, and what
-// earlier drops or this call's failure left with the system is released.
+// Put one around each call into the loader that may link. A cancelled thread ends after it, and
+// what earlier drops or this call's failure left with the system is released.
 class LoaderCall {
  public:
   LoaderCall() { Process::Get().system.ReleaseDropped(/*everything=*/false); }

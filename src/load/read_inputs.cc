@@ -16,7 +16,8 @@ Buffer Read(const Source& source, bool copies_bytes, const format::Format& forma
     });
   }
   const size_t size = source.bytes->size();
-  if (size > kMaxFileSize) Fail("its size of ", ByteCount(size), " is past the limit of ", ByteCount(kMaxFileSize));
+  if (size > kMaxFileSize)
+    Fail("its size of ", ByteCount(size), " is past the limit of ", ByteCount(kMaxFileSize));
   if (!copies_bytes) return {*source.bytes, nullptr};
   const std::shared_ptr<char[]> copy(new (std::nothrow) char[size]);
   if (!copy) throw os::OutOfMemory("copy " + ByteCount(size));
@@ -24,10 +25,12 @@ Buffer Read(const Source& source, bool copies_bytes, const format::Format& forma
   return {{copy.get(), size}, copy};
 }
 
-Buffer ReadThinMember(const Source& archive, std::string_view member, const format::Format& format) {
+Buffer ReadThinMember(const Source& archive, std::string_view member,
+                      const format::Format& format) {
   if (archive.bytes) Fail("a thin archive only names its members, so pass it by path");
   const bool is_absolute = member.starts_with('/') || Slice(member, 1).starts_with(':');
-  const std::string path = Concat(archive.name.substr(0, is_absolute ? 0 : archive.name.find_last_of("/\\") + 1), member);
+  const std::string path = Concat(
+      archive.name.substr(0, is_absolute ? 0 : archive.name.find_last_of("/\\") + 1), member);
   try {
     return Read({path}, false, format);
   } catch (const Error& error) {
@@ -42,7 +45,8 @@ format::Inputs ReadInputs(std::span<const Source> sources, bool copies_bytes) {
   format::Inputs inputs;
   for (const Source& source : sources) {
     std::string name = source.name;
-    if (name.empty() && source.bytes) name = sources.size() == 1 ? "<bytes>" : Concat("<bytes ", &source - sources.data(), ">");
+    if (name.empty() && source.bytes)
+      name = sources.size() == 1 ? "<bytes>" : Concat("<bytes ", &source - sources.data(), ">");
     try {
       inputs.Add(format, name, Read(source, copies_bytes, format), source.is_whole_archive,
                  [&](std::string_view member) { return ReadThinMember(source, member, format); });
@@ -58,7 +62,8 @@ void CheckRelocations(const format::Inputs& inputs) {
   for (const auto& object : inputs.objects) {
     try {
       for (uint32_t index = 0; index < object->sections.size(); ++index) {
-        if (object->sections[index].role != format::Section::Role::kIgnored) object->ReadRelocations(index, relocations);
+        if (object->sections[index].role != format::Section::Role::kIgnored)
+          object->ReadRelocations(index, relocations);
       }
     } catch (const Error& error) {
       throw error.After("cannot load ", Printable(object->name), ": ");

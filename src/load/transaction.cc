@@ -35,18 +35,21 @@ void MoveSection(const format::Object& object, std::string_view content, char* o
 Transaction::Transaction(Instance& instance, format::Inputs inputs)
     : instance_(instance),
       environment_(instance),
-      link_(Process::Get().system.format(), Prepare(std::move(inputs)), environment_, instance.growth_ ? &instance.growth_->earlier : nullptr) {}
+      link_(Process::Get().system.format(), Prepare(std::move(inputs)), environment_,
+            instance.growth_ ? &instance.growth_->earlier : nullptr) {}
 
 Transaction::~Transaction() {
   for (size_t index = 0; index < kDestructorPhases.size(); ++index) {
-    if (unfinished_destructors_[index] > 0) instance_.exit_handlers_.Cancel(kDestructorPhases[index], unfinished_destructors_[index]);
+    if (unfinished_destructors_[index] > 0)
+      instance_.exit_handlers_.Cancel(kDestructorPhases[index], unfinished_destructors_[index]);
   }
 }
 
 // The static libraries among `libraries` come after the objects, as on a linker's command line.
 format::Inputs Transaction::Prepare(format::Inputs inputs) {
   image_.label = instance_.options_.name.empty() ? inputs.Label() : instance_.options_.name;
-  if (instance_.host_->archives.empty() || (instance_.growth_ && instance_.growth_->last_code != 0)) return inputs;
+  if (instance_.host_->archives.empty() || (instance_.growth_ && instance_.growth_->last_code != 0))
+    return inputs;
   std::vector<Source> sources;
   for (const std::string& path : instance_.host_->archives) sources.push_back({path});
   inputs.Append(ReadInputs(sources, /*copies_bytes=*/false));
@@ -54,7 +57,9 @@ format::Inputs Transaction::Prepare(format::Inputs inputs) {
 }
 
 void Transaction::Link(FunctionRef<void(const Error&)> report) {
-  const auto named = [&](const Error& error) { return error.After("cannot link ", Printable(label()), ": "); };
+  const auto named = [&](const Error& error) {
+    return error.After("cannot link ", Printable(label()), ": ");
+  };
   std::optional<Error> reported;  // If `report` throws, the error has its name already.
   try {
     Allocate(link_.Plan([&](const Error& error) {
@@ -62,15 +67,19 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
       reported.reset();
     }));
     link_.Place(image_.memory.code, image_.memory.data, image_.definitions);
-    link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin), &MoveSection);
+    link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin),
+               &MoveSection);
     os::HostScope& host = instance_.host();
     if (is_needed_by_libraries()) host.exports.clear();
     for (const std::string& name : environment_.needed_by_libraries) {
       const link::Definition* own = link_.Find(Name(name));
-      if (own) host.exports.push_back({own->name.text(), own->address, own->size, own->is_code, own->is_thread_local});
+      if (own)
+        host.exports.push_back(
+            {own->name.text(), own->address, own->size, own->is_code, own->is_thread_local});
     }
     if (!link_.tls_plan().empty()) {
-      image_.definitions.thread_locals = Process::Get().system.CreateThreadLocals(link_.tls_plan(), host, instance_.options_.grows);
+      image_.definitions.thread_locals = Process::Get().system.CreateThreadLocals(
+          link_.tls_plan(), host, instance_.options_.grows);
     }
     // If libraries are still to be opened, this is a trial, so that little can fail once they are.
     initializers_ = link_.Relocate();
@@ -85,8 +94,11 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
 void Transaction::Allocate(const link::MemoryNeeds& needs) {
   MemoryRequest request{needs};
   image_.code_bytes = os::RoundUpToPage(needs.code_size);
-  request.code_size = std::max(needs.code_size, Process::Get().system.CodeSizeForFrames(link_.unwind_records().size()));
-  if (request.code_size > kMaxCodeSize) Fail("its ", link_.unwind_records().size(), " functions are more than an unwind table can hold");
+  request.code_size = std::max(
+      needs.code_size, Process::Get().system.CodeSizeForFrames(link_.unwind_records().size()));
+  if (request.code_size > kMaxCodeSize)
+    Fail("its ", link_.unwind_records().size(),
+         " functions are more than an unwind table can hold");
   if (const auto& growth = instance_.growth_) {
     request.grows = true;
     request.earlier_code = growth->last_code;
@@ -100,15 +112,18 @@ void Transaction::Seal() {
   // Where the data lies in the code's pages, it starts a page of its own.
   const bool has_data_with_code = layout[Segment::kData].is_with_code;
   for (const Segment segment : {Segment::kBulkConstants, Segment::kFarConstants}) {
-    if (!layout[segment].is_with_code && !layout[segment].range.empty()) os::Protect(layout[segment].range, os::Access::kRead);
+    if (!layout[segment].is_with_code && !layout[segment].range.empty())
+      os::Protect(layout[segment].range, os::Access::kRead);
   }
   os::SealCode(image_.memory.code);
-  const AddressRange variables{layout[Segment::kData].range.begin, os::RoundUpToPage(layout[Segment::kFarData].range.end)};
+  const AddressRange variables{layout[Segment::kData].range.begin,
+                               os::RoundUpToPage(layout[Segment::kFarData].range.end)};
   if (has_data_with_code && !variables.empty()) os::Protect(variables, os::Access::kReadWrite);
 
   std::vector<os::Frame> frames;
   frames.reserve(link_.unwind_records().size());
-  for (const auto& [function, record] : link_.unwind_records()) frames.push_back({function.address(), record.chunk->address + record.offset});
+  for (const auto& [function, record] : link_.unwind_records())
+    frames.push_back({function.address(), record.chunk->address + record.offset});
   std::ranges::sort(frames, {}, &os::Frame::function);
   image_.memory.space().AddFrames(image_.memory.code, frames);
 }
@@ -117,7 +132,8 @@ void Transaction::Commit() {
   if (!is_needed_by_libraries()) return Adopt();
   instance_.host().OpenBoundTo(instance_.host().exports, [&] {
     // Libraries never close, so whatever else fails, this image must stay.
-    instance_.Retain(Concat("a library that it names uses its ", Demangled(environment_.needed_by_libraries.front())));
+    instance_.Retain(Concat("a library that it names uses its ",
+                            Demangled(environment_.needed_by_libraries.front())));
     Adopt();
     link_.BindDeferredImports();
     initializers_ = link_.Relocate();
@@ -131,12 +147,15 @@ void Transaction::Adopt() {
   image_.Register();
   // Listed now, since no memory may be left once a constructor has run.
   for (size_t index = 0; index < kDestructorPhases.size(); ++index) {
-    for (const uint64_t function : index == 0 ? initializers_.priority_destructors : initializers_.destructors) {
-      instance_.exit_handlers_.Add(kDestructorPhases[index], AsPointer<os::System::Handler>(function), nullptr);
+    for (const uint64_t function :
+         index == 0 ? initializers_.priority_destructors : initializers_.destructors) {
+      instance_.exit_handlers_.Add(kDestructorPhases[index],
+                                   AsPointer<os::System::Handler>(function), nullptr);
       ++unfinished_destructors_[index];
     }
   }
-  instance_.globals_.ReserveMore(std::ranges::count_if(image_.definitions.list, [](const auto& symbol) { return symbol.is_global; }));
+  instance_.globals_.ReserveMore(std::ranges::count_if(
+      image_.definitions.list, [](const auto& symbol) { return symbol.is_global; }));
   const auto lock = system.Lock();
   instance_.images_.push_back(std::move(unadopted_));
   instance_.under_construction_ = &image_;
@@ -144,15 +163,21 @@ void Transaction::Adopt() {
 
 void Transaction::TellDebugger() {
   const link::Chunk& stubs = link_.stubs();
-  os::DebugView view{{}, image_.memory.code, {stubs.address, stubs.address + stubs.size}, image_.memory.data};
+  os::DebugView view{
+      {}, image_.memory.code, {stubs.address, stubs.address + stubs.size}, image_.memory.data};
   for (const link::InputFile* file : link_.files()) {
-    os::DebugView::PlacedObject& placed = view.objects.emplace_back(os::DebugView::PlacedObject{file->object});
+    os::DebugView::PlacedObject& placed =
+        view.objects.emplace_back(os::DebugView::PlacedObject{file->object});
     for (const link::Chunk& chunk : file->chunks) {
-      placed.section_addresses.push_back(chunk.segment == Segment::kOutside ? std::nullopt : std::optional(chunk.address));
+      placed.section_addresses.push_back(
+          chunk.segment == Segment::kOutside ? std::nullopt : std::optional(chunk.address));
     }
     for (const link::Symbol* symbol : file->symbols) {
       const bool is_placed = symbol && (symbol->chunk || symbol->target.base);
-      placed.symbol_addresses.push_back(!is_placed ? 0 : (symbol->chunk ? symbol->chunk->address + symbol->value : symbol->target.address()));
+      placed.symbol_addresses.push_back(!is_placed ? 0
+                                                   : (symbol->chunk
+                                                          ? symbol->chunk->address + symbol->value
+                                                          : symbol->target.address()));
     }
   }
   image_.debugger = Process::Get().system.TellDebugger(view);
@@ -166,7 +191,8 @@ void Transaction::Construct() {
     auto* slot = AsPointer<uint64_t*>(address);
     if (*slot == environment_.lazy_resolver) process.system.ResolveIndirectFunction(slot);
   }
-  for (const uint64_t constructor : initializers_.constructors) process.system.RunConstructor(constructor);
+  for (const uint64_t constructor : initializers_.constructors)
+    process.system.RunConstructor(constructor);
   unfinished_destructors_ = {};
 }
 
@@ -174,7 +200,8 @@ void Transaction::Publish() {
   if (const auto& growth = instance_.growth_) {
     link_.AddTo(growth->earlier);
     const uint64_t code = growth->last_code = image_.memory.code.begin;
-    const uint64_t near_end = std::max(image_.memory.code.end, image_.memory.data.begin + link_.layout().needs.near_data_size);
+    const uint64_t near_end = std::max(
+        image_.memory.code.end, image_.memory.data.begin + link_.layout().needs.near_data_size);
     // A link that could not stay near the earlier ones starts afresh.
     if (!growth->reach.Contains(code)) growth->reach = AddressRange::Everything();
     growth->reach = growth->reach.Intersect(WithinReachOf(code)).Intersect(WithinReachOf(near_end));

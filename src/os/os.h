@@ -147,7 +147,9 @@ class HostScope : NoCopy {
   // True if an open named library refers to a name that `filter` accepts.
   virtual bool LibrariesReferTo(NameFilter filter) const = 0;
   // True if a shared library that was named before `archives[index]` defines the name.
-  virtual bool IsDefinedBeforeArchive(size_t /*index*/, std::string_view /*name*/) const { return false; }
+  virtual bool IsDefinedBeforeArchive(size_t /*index*/, std::string_view /*name*/) const {
+    return false;
+  }
   // The library that Find takes `name` from, for reports.
   virtual std::string SupplierOf(std::string_view name) = 0;
 
@@ -224,7 +226,8 @@ class System : NoCopy {
   static System& Create(std::function<void()> in_forked_child);
 
   // The loader's only lock. It guards a table for a moment. It is never held across a link, a call
-  // into the dynamic loader or user code, so it cannot deadlock against Python's GIL. fork takes it.
+  // into the dynamic loader or user code, so it cannot deadlock against Python's GIL. fork takes
+  // it.
   [[nodiscard]] std::unique_lock<std::mutex> Lock();
   // Waits, with that lock, for WakeAll or the deadline. It may return early.
   void Wait(std::unique_lock<std::mutex>& lock, std::chrono::steady_clock::time_point deadline) {
@@ -257,8 +260,10 @@ class System : NoCopy {
   // The archive that is searched for what nothing else defines, or "".
   virtual std::string HelperArchivePath() const { return ""; }
 
-  // Fills in the plan's answers. With `may_be_shared`, later images are likely to refer to the block.
-  virtual std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan, HostScope& host,
+  // Fills in the plan's answers. With `may_be_shared`, later images are likely to refer to the
+  // block.
+  virtual std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
+                                                               HostScope& host,
                                                                bool may_be_shared) = 0;
 
   // An indirect function has a slot of two words: where its stub jumps to, then its resolver. The

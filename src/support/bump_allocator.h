@@ -37,7 +37,8 @@ class BumpAllocator {
   char* Allocate(size_t size) {
     size = AlignUp(size, 8);
     if (size > unused_.size()) {
-      const size_t capacity = std::max<size_t>(size, 4 * kKiB << std::min<size_t>(slabs_.size(), 8));
+      const size_t capacity =
+          std::max<size_t>(size, 4 * kKiB << std::min<size_t>(slabs_.size(), 8));
       slabs_.push_back(std::unique_ptr<char[]>(new char[capacity]));
       unused_ = {slabs_.back().get(), capacity};
     }

@@ -38,7 +38,9 @@ class ConcurrentIndex : NoCopy {
     if (2 * (size_ + count) <= (old ? old->slots.size() : 0)) return;
     auto* table = new Table{std::vector<Slot>(std::bit_ceil(2 * (size_ + count))), nullptr};
     table->outgrown.reset(old);
-    ForEach([&](const Entry& entry) { table->Probe(entry.name).first->store(&entry, std::memory_order_relaxed); });
+    ForEach([&](const Entry& entry) {
+      table->Probe(entry.name).first->store(&entry, std::memory_order_relaxed);
+    });
     table_.store(table, std::memory_order_release);
   }
 

@@ -21,7 +21,9 @@ class Name {
   uint32_t hash() const { return hash_; }
   // The same name, whose text has been copied to `data`.
   Name MovedTo(const char* data) const { return {data, size_, hash_}; }
-  bool operator==(const Name& other) const { return hash_ == other.hash_ && text() == other.text(); }
+  bool operator==(const Name& other) const {
+    return hash_ == other.hash_ && text() == other.text();
+  }
 
  private:
   Name(const char* data, size_t size, size_t hash) : data_(data), size_(size), hash_(hash) {}
@@ -58,7 +60,8 @@ class NameTable {
     std::vector<uint32_t> slots(std::bit_ceil(std::max<size_t>(2 * count, 16)));
     entries_.reserve(slots.size() / 2);
     slots_.swap(slots);
-    for (uint32_t index = 0; index < size(); ++index) slots_[Probe(entries_[index].first)] = index + 1;
+    for (uint32_t index = 0; index < size(); ++index)
+      slots_[Probe(entries_[index].first)] = index + 1;
   }
 
   size_t size() const { return entries_.size(); }

@@ -49,8 +49,11 @@ std::string PrintableLines(std::string_view text) {
 }
 
 unsigned EditDistance(std::string_view left, std::string_view right, unsigned limit) {
-  if (std::max(left.size(), right.size()) - std::min(left.size(), right.size()) >= limit) return limit;
-  const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter; };
+  if (std::max(left.size(), right.size()) - std::min(left.size(), right.size()) >= limit)
+    return limit;
+  const auto lower = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter;
+  };
   const size_t same = std::ranges::mismatch(left, right, {}, lower, lower).in1 - left.begin();
   left.remove_prefix(same);
   right.remove_prefix(same);

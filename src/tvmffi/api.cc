@@ -16,10 +16,12 @@ Description DescribeInstance(const load::Instance& instance) {
   Description result{.name = Printable(name)};
   if (instance.is_retained()) result.retained_because = retained_because;
   for (const load::Image* image : images) {
-    for (const std::string& file : image->definitions.files) result.files.push_back(Printable(file));
+    for (const std::string& file : image->definitions.files)
+      result.files.push_back(Printable(file));
     for (const link::Definition& symbol : image->definitions.list) {
       if (symbol.is_global) result.symbols.push_back(Printable(symbol.name.text()));
-      if (const auto function = tvmffi::ExportedName(symbol)) result.functions.push_back(Printable(*function));
+      if (const auto function = tvmffi::ExportedName(symbol))
+        result.functions.push_back(Printable(*function));
     }
     result.code_bytes += static_cast<int64_t>(image->code_bytes);
     result.data_bytes += static_cast<int64_t>(image->memory.data.size());
@@ -29,15 +31,24 @@ Description DescribeInstance(const load::Instance& instance) {
 
 }  // namespace
 
-tvm::ffi::Module Load(const std::vector<Input>& objects, const Options& options) { return LoadedModule::Load({objects, options}); }
+tvm::ffi::Module Load(const std::vector<Input>& objects, const Options& options) {
+  return LoadedModule::Load({objects, options});
+}
 
-tvm::ffi::Module detail::Load(const std::vector<Input>& objects, const LinkOptions& options) { return LoadedModule::Load({objects, options}); }
+tvm::ffi::Module detail::Load(const std::vector<Input>& objects, const LinkOptions& options) {
+  return LoadedModule::Load({objects, options});
+}
 
-Library::Library(const Options& options) : module_(LoadedModule::CreateLibrary({std::vector<Input>(), options})) {}
+Library::Library(const Options& options)
+    : module_(LoadedModule::CreateLibrary({std::vector<Input>(), options})) {}
 
-tvm::ffi::Module detail::CreateLibrary(const LinkOptions& options) { return LoadedModule::CreateLibrary({std::vector<Input>(), options}); }
+tvm::ffi::Module detail::CreateLibrary(const LinkOptions& options) {
+  return LoadedModule::CreateLibrary({std::vector<Input>(), options});
+}
 
-void Library::Add(const std::vector<Input>& objects) const { LoadedModule::From(module_)->Add({objects, Options()}); }
+void Library::Add(const std::vector<Input>& objects) const {
+  LoadedModule::From(module_)->Add({objects, Options()});
+}
 
 void Library::AddWholeArchive(const Input& archive) const {
   LinkOptions options;
@@ -52,7 +63,9 @@ void* Address(const tvm::ffi::Module& module, std::string_view name) {
     ours->LinkStaged();
     const link::Definition* symbol = ours->instance().Find(name);
     if (!symbol) continue;
-    if (symbol->is_thread_local) tvmffi::Throw("ValueError", Concat(name, " is a thread-local, which has another address in each thread"));
+    if (symbol->is_thread_local)
+      tvmffi::Throw("ValueError",
+                    Concat(name, " is a thread-local, which has another address in each thread"));
     ours->RetainByDefault("the address of one of its symbols was taken");
     return AsPointer(symbol->address);
   }
@@ -80,11 +93,13 @@ std::vector<Description> Modules() {
 Stats GetStats() {
   Process& process = Process::Get();
   const auto lock = process.system.Lock();
-  return {std::ssize(process.live_modules), process.retained_modules, process.finished_links, process.code_bytes, process.data_bytes};
+  return {std::ssize(process.live_modules), process.retained_modules, process.finished_links,
+          process.code_bytes, process.data_bytes};
 }
 
 std::optional<Location> Symbolize(const void* address) {
-  const std::optional<load::LoadedFunction> function = Process::Get().FindFunction(AsAddress(address));
+  const std::optional<load::LoadedFunction> function =
+      Process::Get().FindFunction(AsAddress(address));
   if (!function) return std::nullopt;
   return Location{function->module, function->file, function->name, function->offset};
 }

@@ -36,12 +36,14 @@ std::vector<StackFrame> WalkLoadedStack(size_t limit) {
 
 size_t FrameLimit() {
   int32_t limit = -1;
-  if (const char* text = std::getenv("TVM_TRACEBACK_LIMIT")) std::from_chars(text, text + std::strlen(text), limit);
+  if (const char* text = std::getenv("TVM_TRACEBACK_LIMIT"))
+    std::from_chars(text, text + std::strlen(text), limit);
   return limit < 0 ? 512 : limit;
 }
 
 bool StartsWithAny(std::string_view name, std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+  return std::ranges::any_of(prefixes,
+                             [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
 bool IsFfiPlumbing(std::string_view function) {
@@ -84,8 +86,9 @@ std::string BacktraceLineOf(const load::LoadedFunction& function) {
 size_t CountLinesThrough(std::span<const std::string_view> lines, std::string_view function) {
   if (function.empty() || IsFfiPlumbing(function)) return 0;
   const std::string wanted = BareName(function);
-  const auto line = std::ranges::find_if(
-      lines, [&](std::string_view text) { return BareName(Slice(text, text.rfind(", in ") + 5)) == wanted; });
+  const auto line = std::ranges::find_if(lines, [&](std::string_view text) {
+    return BareName(Slice(text, text.rfind(", in ") + 5)) == wanted;
+  });
   return line == lines.end() ? 0 : line - lines.begin() + 1;
 }
 
@@ -93,7 +96,8 @@ size_t CountLinesThrough(std::span<const std::string_view> lines, std::string_vi
 
 std::string AddLoadedFrames(std::string_view host_backtrace, const BacktraceRequest& request) {
   std::vector<std::string_view> host_lines;
-  for (std::string_view rest = host_backtrace; !rest.empty();) std::tie(host_lines.emplace_back(), rest) = Split(rest, '\n');
+  for (std::string_view rest = host_backtrace; !rest.empty();)
+    std::tie(host_lines.emplace_back(), rest) = Split(rest, '\n');
   std::span<const std::string_view> unplaced = host_lines;
   std::vector<std::string> lines;
   const auto place_host_lines = [&](size_t count) {
@@ -103,8 +107,7 @@ std::string AddLoadedFrames(std::string_view host_backtrace, const BacktraceRequ
 
   const bool has_throw_site =
       request.file && request.function &&
-      host_backtrace.starts_with(
-          Concat("  File \"", request.file, "\", line ", request.line, ","));
+      host_backtrace.starts_with(Concat("  File \"", request.file, "\", line ", request.line, ","));
   if (has_throw_site) place_host_lines(1);
   const size_t limit = std::max(FrameLimit(), lines.size());
 
@@ -126,7 +129,8 @@ std::string AddLoadedFrames(std::string_view host_backtrace, const BacktraceRequ
   place_host_lines(unplaced.size());
 
   std::string backtrace;
-  for (const std::string& line : std::span(lines).first(std::min(limit, lines.size()))) backtrace += line + '\n';
+  for (const std::string& line : std::span(lines).first(std::min(limit, lines.size())))
+    backtrace += line + '\n';
   return backtrace;
 }
 

@@ -57,7 +57,8 @@ void* StubFor(std::string_view slot) {
 }
 
 bool CanHoldPointer(const link::Definition* slot) {
-  return slot && slot->is_global && slot->is_writable && slot->size >= sizeof(void*) && slot->address % alignof(void*) == 0;
+  return slot && slot->is_global && slot->is_writable && slot->size >= sizeof(void*) &&
+         slot->address % alignof(void*) == 0;
 }
 
 }  // namespace
@@ -68,14 +69,18 @@ ContextSlots FindContextSlots(const load::Transaction& transaction, bool grows, 
   const std::vector<link::Definition>& definitions = transaction.image().definitions.list;
   ContextSlots slots;
   // Many kernels have no variables, and so no slots.
-  if (!grows && std::ranges::none_of(definitions, [](const auto& symbol) { return symbol.is_writable; })) return slots;
+  if (!grows &&
+      std::ranges::none_of(definitions, [](const auto& symbol) { return symbol.is_writable; }))
+    return slots;
 
   const auto offer = [&](const link::Definition* slot, void* value, Provider provider) {
     if (!CanHoldPointer(slot)) return;
-    // A function that takes a backtrace is wrapped, whether it is imported or reached through a slot.
+    // A function that takes a backtrace is wrapped, whether it is imported or reached through a
+    // slot.
     const std::string_view function = Slice(slot->name.text(), 2);
     const uint64_t wrapper = FindErrorWrapper(function);
-    if (wrapper != 0 && AsAddress(value) == system.FindInRuntimes(function)) value = AsPointer(wrapper);
+    if (wrapper != 0 && AsAddress(value) == system.FindInRuntimes(function))
+      value = AsPointer(wrapper);
     slots.push_back({slot->name, AsPointer<void**>(slot->address), value, provider});
   };
   offer(transaction.Find(Name(tvm::ffi::symbol::tvm_ffi_library_ctx)), module, Provider::kModule);
@@ -87,10 +92,16 @@ ContextSlots FindContextSlots(const load::Transaction& transaction, bool grows, 
   for (const link::Definition& slot : definitions) {
     const std::string_view name = slot.name.text();
     const bool is_core = name.starts_with("__TVMFFI");
-    if (!(is_core || name.starts_with("__TVMBackend")) || !CanHoldPointer(&slot) || *AsPointer<void**>(slot.address)) continue;
-    if (std::ranges::any_of(slots, [&](const ContextSlot& known) { return known.name == slot.name && known.value; })) continue;
+    if (!(is_core || name.starts_with("__TVMBackend")) || !CanHoldPointer(&slot) ||
+        *AsPointer<void**>(slot.address))
+      continue;
+    if (std::ranges::any_of(slots, [&](const ContextSlot& known) {
+          return known.name == slot.name && known.value;
+        }))
+      continue;
     const auto function = is_core ? system.FindInRuntimes(name.substr(2)) : std::nullopt;
-    offer(&slot, function ? AsPointer(*function) : StubFor(name), function ? Provider::kCore : Provider::kNone);
+    offer(&slot, function ? AsPointer(*function) : StubFor(name),
+          function ? Provider::kCore : Provider::kNone);
   }
   return slots;
 }

@@ -13,7 +13,8 @@ using tvm::ffi::Module;
 
 constexpr std::string_view kDeserializerPrefix = "ffi.Module.load_from_bytes.";
 
-ImportTree ParseTree(std::string_view verb, std::string_view file, std::string_view bytes, bool root_must_be_library) try {
+ImportTree ParseTree(std::string_view verb, std::string_view file, std::string_view bytes,
+                     bool root_must_be_library) try {
   ImportTree tree = ImportTree::Parse(bytes);
   if (root_must_be_library && !tree.nodes.front().IsLibrary()) {
     Fail("the root of its import tree is a ", Printable(tree.nodes.front().kind),
@@ -24,9 +25,11 @@ ImportTree ParseTree(std::string_view verb, std::string_view file, std::string_v
   throw error.After("cannot ", verb, " ", Printable(file), ": ");
 }
 
-tvm::ffi::Function RequireDeserializer(const ImportTree::Node& node, const std::string& error_prefix) {
+tvm::ffi::Function RequireDeserializer(const ImportTree::Node& node,
+                                       const std::string& error_prefix) {
   if (const auto load = FindDeserializer(node)) return *load;
-  Fail(error_prefix, "it embeds a module of kind ", Printable(node.kind), ", but ", kDeserializerPrefix, Printable(node.kind),
+  Fail(error_prefix, "it embeds a module of kind ", Printable(node.kind), ", but ",
+       kDeserializerPrefix, Printable(node.kind),
        " is not registered; first import the runtime that provides it, such as tvm");
 }
 
@@ -35,7 +38,8 @@ Module Deserialize(const ImportTree::Node& node, const std::string& error_prefix
   try {
     return load(tvm::ffi::Bytes(node.payload.data(), node.payload.size())).cast<Module>();
   } catch (...) {
-    RethrowAsLinkError(Concat(error_prefix, "it embeds a module of kind ", Printable(node.kind), ", whose deserialiser threw "));
+    RethrowAsLinkError(Concat(error_prefix, "it embeds a module of kind ", Printable(node.kind),
+                              ", whose deserialiser threw "));
   }
 }
 
@@ -44,16 +48,24 @@ Module Deserialize(const ImportTree::Node& node, const std::string& error_prefix
 std::optional<ImportTree> FindImportTree(const link::Link& link, bool root_must_be_library) {
   const link::Definition* symbol = link.Find(Name(tvm::ffi::symbol::tvm_ffi_library_bin));
   if (!symbol) return std::nullopt;
-  return ParseTree("load", symbol->file(), {AsPointer(symbol->address), symbol->is_readable ? symbol->size : 0}, root_must_be_library);
+  return ParseTree("load", symbol->file(),
+                   {AsPointer(symbol->address), symbol->is_readable ? symbol->size : 0},
+                   root_must_be_library);
 }
 
 void CheckImportTreesOfLibrary(const format::Inputs& inputs) {
   for (const auto& object : inputs.objects) {
     for (const format::Symbol& symbol : object->symbols) {
-      if (symbol.kind != format::Symbol::Kind::kInSection || symbol.binding == format::Symbol::Binding::kLocal || symbol.name != tvm::ffi::symbol::tvm_ffi_library_bin) continue;
+      if (symbol.kind != format::Symbol::Kind::kInSection ||
+          symbol.binding == format::Symbol::Binding::kLocal ||
+          symbol.name != tvm::ffi::symbol::tvm_ffi_library_bin)
+        continue;
       const format::Section& section = object->sections[symbol.section];
       if (!section.content) continue;
-      ParseTree("add", object->name, Slice({section.content, section.size}, symbol.value, symbol.size > 0 ? symbol.size : section.size), /*root_must_be_library=*/true);
+      ParseTree("add", object->name,
+                Slice({section.content, section.size}, symbol.value,
+                      symbol.size > 0 ? symbol.size : section.size),
+                /*root_must_be_library=*/true);
     }
   }
 }
@@ -68,14 +80,17 @@ void RequireDeserializers(const ImportTree& tree, const std::string& error_prefi
   }
 }
 
-Module ExpandImportTree(const ImportTree& tree, const Module& library, const std::string& error_prefix) {
+Module ExpandImportTree(const ImportTree& tree, const Module& library,
+                        const std::string& error_prefix) {
   std::vector<Module> modules;
   modules.reserve(tree.nodes.size());
-  for (const ImportTree::Node& node : tree.nodes) modules.push_back(node.IsLibrary() ? library : Deserialize(node, error_prefix));
+  for (const ImportTree::Node& node : tree.nodes)
+    modules.push_back(node.IsLibrary() ? library : Deserialize(node, error_prefix));
   // The base method only adds to the list, as when a shared library is loaded. An override may
   // refuse imports, or link a library that is being linked.
   for (size_t index = 0; index < modules.size(); ++index) {
-    for (const size_t import : tree.nodes[index].imports) modules[index]->tvm::ffi::ModuleObj::ImportModule(modules[import]);
+    for (const size_t import : tree.nodes[index].imports)
+      modules[index]->tvm::ffi::ModuleObj::ImportModule(modules[import]);
   }
   return modules.front();
 }

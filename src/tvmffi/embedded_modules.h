@@ -23,6 +23,7 @@ std::optional<tvm::ffi::Function> FindDeserializer(const ImportTree::Node& node)
 void RequireDeserializers(const ImportTree& tree, const std::string& error_prefix);
 
 // Deserialises the nodes, with `library` as the _lib node, and returns the root.
-tvm::ffi::Module ExpandImportTree(const ImportTree& tree, const tvm::ffi::Module& library, const std::string& error_prefix);
+tvm::ffi::Module ExpandImportTree(const ImportTree& tree, const tvm::ffi::Module& library,
+                                  const std::string& error_prefix);
 
 }  // namespace orclink::tvmffi

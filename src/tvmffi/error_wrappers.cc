@@ -47,7 +47,8 @@ void TVMFFIErrorSetRaisedFromCStrPartsWrapper(const char* kind, const char** par
 std::array<os::Builtin, 3> ListErrorWrappers() {
   return {{{"TVMFFIBacktrace", AsAddress(&TVMFFIBacktraceWrapper)},
            {"TVMFFIErrorSetRaisedFromCStr", AsAddress(&TVMFFIErrorSetRaisedFromCStrWrapper)},
-           {"TVMFFIErrorSetRaisedFromCStrParts", AsAddress(&TVMFFIErrorSetRaisedFromCStrPartsWrapper)}}};
+           {"TVMFFIErrorSetRaisedFromCStrParts",
+            AsAddress(&TVMFFIErrorSetRaisedFromCStrPartsWrapper)}}};
 }
 
 uint64_t FindErrorWrapper(std::string_view name) {

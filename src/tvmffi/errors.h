@@ -20,7 +20,8 @@ auto CallLoader(std::string_view subject, Work work) {
   try {
     return work();
   } catch (const Error& error) {
-    Throw(error.kind() == Error::Kind::kNoSuchFile ? "FileNotFoundError" : "LinkError", error.what());
+    Throw(error.kind() == Error::Kind::kNoSuchFile ? "FileNotFoundError" : "LinkError",
+          error.what());
   } catch (const std::bad_alloc&) {
     Throw("LinkError", load::OutOfMemoryLoading(subject).what());
   }

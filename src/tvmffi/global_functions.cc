@@ -21,19 +21,23 @@ using tvm::ffi::String;
 // The optional argument that follows the `required` ones.
 AnyView SymbolsIn(const PackedArgs& arguments, int required, const char* function) {
   if (arguments.size() != required && arguments.size() != required + 1) {
-    Throw("TypeError", Concat(function, " takes ", required, " or ", required + 1, " arguments, not ", arguments.size()));
+    Throw("TypeError", Concat(function, " takes ", required, " or ", required + 1,
+                              " arguments, not ", arguments.size()));
   }
   return arguments.size() > required ? arguments[required] : AnyView();
 }
 
 LoadedModule& RequireLibrary(const Module& module) {
   LoadedModule* ours = LoadedModule::From(module);
-  if (!ours || !ours->instance().queue()) Throw("TypeError", "this module was not made by orclink.LibraryCreate");
+  if (!ours || !ours->instance().queue())
+    Throw("TypeError", "this module was not made by orclink.LibraryCreate");
   return *ours;
 }
 
 Record AsRecord(const Description& module) {
-  const auto list = [](const std::vector<std::string>& names) { return Array<String>(std::vector<String>(names.begin(), names.end())); };
+  const auto list = [](const std::vector<std::string>& names) {
+    return Array<String>(std::vector<String>(names.begin(), names.end()));
+  };
   return {{"name", module.name},
           {"files", list(module.files)},
           {"functions", list(module.functions)},
@@ -61,7 +65,8 @@ Record StatsByName() {
 Any Locate(int64_t address) {
   const std::optional<Location> location = Symbolize(AsPointer(address));
   if (!location) return nullptr;
-  return Array<Any>{location->module, location->file, location->function, static_cast<int64_t>(location->offset)};
+  return Array<Any>{location->module, location->file, location->function,
+                    static_cast<int64_t>(location->offset)};
 }
 
 }  // namespace
@@ -69,29 +74,44 @@ Any Locate(int64_t address) {
 void RegisterGlobalFunctions() {
   tvm::ffi::reflection::GlobalDef registry;
   registry
-      .def_packed("orclink.Load", [](PackedArgs given, Any* result) {
-        const AnyView symbols = SymbolsIn(given, 4, "orclink.Load");
-        *result = LoadedModule::Load(Request(given[0], given[1], given[2], given[3], symbols));
-      })
-      .def_packed("orclink.LibraryCreate", [](PackedArgs given, Any* result) {
-        const AnyView symbols = SymbolsIn(given, 3, "orclink.LibraryCreate");
-        *result = LoadedModule::CreateLibrary(Request(Array<Any>(), given[0], given[1], given[2], symbols));
-      })
-      .def_packed("orclink.Inspect", [](PackedArgs given, Any* result) {
-        const AnyView symbols = SymbolsIn(given, 2, "orclink.Inspect");
-        *result = Inspect(Request(given[0], given[1], nullptr, nullptr, symbols));
-      })
-      .def("orclink.LibraryAdd", [](const Module& library, AnyView objects) { RequireLibrary(library).Add(Request(objects)); })
-      .def("orclink.LibraryLink", [](const Module& library) { RequireLibrary(library).LinkStaged(); })
-      .def("orclink.Address", [](const Module& module, const String& name) { return static_cast<int64_t>(AsAddress(Address(module, {name.data(), name.size()}))); })
-      .def("orclink.Describe", [](const Module& module) { return AsRecord(orclink::Describe(module)); })
+      .def_packed(
+          "orclink.Load",
+          [](PackedArgs given, Any* result) {
+            const AnyView symbols = SymbolsIn(given, 4, "orclink.Load");
+            *result = LoadedModule::Load(Request(given[0], given[1], given[2], given[3], symbols));
+          })
+      .def_packed("orclink.LibraryCreate",
+                  [](PackedArgs given, Any* result) {
+                    const AnyView symbols = SymbolsIn(given, 3, "orclink.LibraryCreate");
+                    *result = LoadedModule::CreateLibrary(
+                        Request(Array<Any>(), given[0], given[1], given[2], symbols));
+                  })
+      .def_packed("orclink.Inspect",
+                  [](PackedArgs given, Any* result) {
+                    const AnyView symbols = SymbolsIn(given, 2, "orclink.Inspect");
+                    *result = Inspect(Request(given[0], given[1], nullptr, nullptr, symbols));
+                  })
+      .def("orclink.LibraryAdd",
+           [](const Module& library, AnyView objects) {
+             RequireLibrary(library).Add(Request(objects));
+           })
+      .def("orclink.LibraryLink",
+           [](const Module& library) { RequireLibrary(library).LinkStaged(); })
+      .def("orclink.Address",
+           [](const Module& module, const String& name) {
+             return static_cast<int64_t>(AsAddress(Address(module, {name.data(), name.size()})));
+           })
+      .def("orclink.Describe",
+           [](const Module& module) { return AsRecord(orclink::Describe(module)); })
       .def("orclink.Modules", DescribeAll)
       .def("orclink.Stats", StatsByName)
       .def("orclink.Symbolize", Locate);
   // For tvm_ffi.load_module. Registering a name twice would abort, and the first loader keeps it.
   constexpr const char* kObjectLoader = "ffi.Module.load_from_file.o";
   if (tvm::ffi::Function::GetGlobal(kObjectLoader)) return;
-  registry.def(kObjectLoader, [](const String& path, const String& /*format*/) { return LoadedModule::Load(Request(path)); });
+  registry.def(kObjectLoader, [](const String& path, const String& /*format*/) {
+    return LoadedModule::Load(Request(path));
+  });
 }
 
 }  // namespace orclink::tvmffi

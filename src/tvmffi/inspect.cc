@@ -30,18 +30,21 @@ std::string SupplierInHost(std::string_view name, load::Instance& instance) {
 Any SupplierOf(std::string_view name, const link::Import& import, load::Instance& instance) {
   if (import.source == Source::kNowhere) return nullptr;
   if (import.source == Source::kCaller) return "the symbols given";
-  for (const load::Instance* module : import.source == Source::kModule ? instance.ListModules() : std::vector<load::Instance*>()) {
+  for (const load::Instance* module :
+       import.source == Source::kModule ? instance.ListModules() : std::vector<load::Instance*>()) {
     if (module->Find(name) == import.definition) return Printable(module->Describe().name);
   }
   // A wrapper only adds frames to what libtvm_ffi does.
-  return import.source == Source::kHost || FindErrorWrapper(name) ? SupplierInHost(name, instance) : kSuppliedByLoader;
+  return import.source == Source::kHost || FindErrorWrapper(name) ? SupplierInHost(name, instance)
+                                                                  : kSuppliedByLoader;
 }
 
 Any ProviderOf(const ContextSlot& slot, load::Instance& instance) {
   if (slot.provider == ContextSlot::Provider::kModule) return kSuppliedByLoader;
   if (slot.provider == ContextSlot::Provider::kNone || !slot.value) return nullptr;
   const std::string_view function = Slice(slot.name.text(), 2);
-  if (AsAddress(slot.value) == FindErrorWrapper(function)) return SupplierInHost(function, instance);
+  if (AsAddress(slot.value) == FindErrorWrapper(function))
+    return SupplierInHost(function, instance);
   const std::string path = load::Process::Get().system.NameFileHolding(AsAddress(slot.value));
   return path.empty() ? "the process" : Printable(path);
 }
@@ -50,7 +53,9 @@ List ListSlots(const ContextSlots& slots, load::Instance& instance) {
   NameTable<const ContextSlot*> last_offers;
   for (const ContextSlot& slot : slots) last_offers.Insert(slot.name).first = &slot;
   List list;
-  for (const auto& [name, slot] : last_offers) list.push_back(Record{{"name", Printable(name.text())}, {"provider", ProviderOf(*slot, instance)}});
+  for (const auto& [name, slot] : last_offers)
+    list.push_back(
+        Record{{"name", Printable(name.text())}, {"provider", ProviderOf(*slot, instance)}});
   return list;
 }
 
@@ -58,13 +63,17 @@ List NameFunctions(const load::Image& image, const std::vector<uint64_t>& addres
   const std::vector<os::NamedCode> functions = image.ListFunctions();
   List names;
   for (const uint64_t address : addresses) {
-    const auto next = std::ranges::upper_bound(functions, address, {}, [](const auto& function) { return function.range.begin; });
-    names.push_back(next != functions.begin() && next[-1].range.Contains(address) ? Demangled(next[-1].name) : "0x" + Hex(address));
+    const auto next = std::ranges::upper_bound(
+        functions, address, {}, [](const auto& function) { return function.range.begin; });
+    names.push_back(next != functions.begin() && next[-1].range.Contains(address)
+                        ? Demangled(next[-1].name)
+                        : "0x" + Hex(address));
   }
   return names;
 }
 
-Record Describe(const load::Transaction& transaction, load::Instance& instance, const std::optional<ImportTree>& tree, const Any& diagnosis) {
+Record Describe(const load::Transaction& transaction, load::Instance& instance,
+                const std::optional<ImportTree>& tree, const Any& diagnosis) {
   const link::Link& link = transaction.link();
   List files, exports, imports, embedded, kept_by;
   for (const link::InputFile* file : link.files()) files.push_back(Printable(file->object->name));
@@ -72,36 +81,46 @@ Record Describe(const load::Transaction& transaction, load::Instance& instance, 
     if (const auto name = ExportedName(symbol)) exports.push_back(Printable(*name));
   }
   const auto add_import = [&](std::string_view name, const link::Import& import, bool is_weak) {
-    imports.push_back(Record{{"name", Demangled(name)}, {"symbol", Printable(name)}, {"library", SupplierOf(name, import, instance)}, {"weak", is_weak}});
+    imports.push_back(Record{{"name", Demangled(name)},
+                             {"symbol", Printable(name)},
+                             {"library", SupplierOf(name, import, instance)},
+                             {"weak", is_weak}});
   };
   link.ForEachMissingImport(add_import);
   link.ForEachImport(add_import);
   for (const ImportTree::Node& node : tree.value_or(ImportTree()).nodes) {
-    if (!node.IsLibrary()) embedded.push_back(Record{{"kind", Printable(node.kind)}, {"has_loader", FindDeserializer(node).has_value()}});
+    if (!node.IsLibrary())
+      embedded.push_back(Record{{"kind", Printable(node.kind)},
+                                {"has_loader", FindDeserializer(node).has_value()}});
   }
   const ContextSlots slots = FindContextSlots(transaction, /*grows=*/false, nullptr);
-  for (const std::string_view name : ListUnsafeNames(link, slots, SIZE_MAX)) kept_by.push_back(Demangled(name));
-  for (const os::Export& symbol : instance.host().exports) kept_by.push_back(Demangled(symbol.name));
+  for (const std::string_view name : ListUnsafeNames(link, slots, SIZE_MAX))
+    kept_by.push_back(Demangled(name));
+  for (const os::Export& symbol : instance.host().exports)
+    kept_by.push_back(Demangled(symbol.name));
   std::vector<uint64_t> destructors = transaction.initializers().priority_destructors;
   std::ranges::copy(transaction.initializers().destructors, std::back_inserter(destructors));
   std::ranges::reverse(destructors);
   int64_t code_bytes = 0;
   int64_t data_bytes = 0;
-  for (const link::Chunk* chunk : link.chunks()) (chunk->segment == link::Segment::kCode ? code_bytes : data_bytes) += static_cast<int64_t>(chunk->size);
-  return {{"name", Printable(transaction.label())},
-          {"links", diagnosis == nullptr},
-          {"error", diagnosis},
-          {"objects", files},
-          {"exports", exports},
-          {"context_slots", ListSlots(slots, instance)},
-          {"imports", imports},
-          {"constructors", NameFunctions(transaction.image(), transaction.initializers().constructors)},
-          {"destructors", NameFunctions(transaction.image(), destructors)},
-          {"embedded_modules", embedded},
-          {"code_bytes", code_bytes},
-          {"data_bytes", data_bytes},
-          {"freed_on_drop", diagnosis == nullptr ? Any(kept_by.empty()) : Any()},
-          {"kept_by", kept_by}};
+  for (const link::Chunk* chunk : link.chunks())
+    (chunk->segment == link::Segment::kCode ? code_bytes : data_bytes) +=
+        static_cast<int64_t>(chunk->size);
+  return {
+      {"name", Printable(transaction.label())},
+      {"links", diagnosis == nullptr},
+      {"error", diagnosis},
+      {"objects", files},
+      {"exports", exports},
+      {"context_slots", ListSlots(slots, instance)},
+      {"imports", imports},
+      {"constructors", NameFunctions(transaction.image(), transaction.initializers().constructors)},
+      {"destructors", NameFunctions(transaction.image(), destructors)},
+      {"embedded_modules", embedded},
+      {"code_bytes", code_bytes},
+      {"data_bytes", data_bytes},
+      {"freed_on_drop", diagnosis == nullptr ? Any(kept_by.empty()) : Any()},
+      {"kept_by", kept_by}};
 }
 
 }  // namespace

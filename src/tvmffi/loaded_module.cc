@@ -29,7 +29,8 @@ constexpr std::array<char, 7> kModuleKind = {"orcjit"};
 // Keeps its module alive, and retains it if a call returns something that may point into it.
 class ExportedFunction final : public tvm::ffi::FunctionObj {
  public:
-  ExportedFunction(LoadedModule* module, TVMFFISafeCallType entry) : module_(tvm::ffi::GetObjectPtr<LoadedModule>(module)), entry_(entry) {
+  ExportedFunction(LoadedModule* module, TVMFFISafeCallType entry)
+      : module_(tvm::ffi::GetObjectPtr<LoadedModule>(module)), entry_(entry) {
     safe_call = Call;
     cpp_call = nullptr;
   }
@@ -54,8 +55,11 @@ class ExportedFunction final : public tvm::ffi::FunctionObj {
 
 std::optional<std::string_view> ExportedName(const link::Definition& symbol) {
   std::string_view name = symbol.name.text();
-  if (name.starts_with(names::tvm_ffi_metadata_prefix) || name.starts_with(names::tvm_ffi_doc_prefix)) return std::nullopt;
-  const bool is_export = symbol.is_global && !symbol.is_hidden && symbol.is_code && ConsumePrefix(name, names::tvm_ffi_symbol_prefix);
+  if (name.starts_with(names::tvm_ffi_metadata_prefix) ||
+      name.starts_with(names::tvm_ffi_doc_prefix))
+    return std::nullopt;
+  const bool is_export = symbol.is_global && !symbol.is_hidden && symbol.is_code &&
+                         ConsumePrefix(name, names::tvm_ffi_symbol_prefix);
   return is_export ? std::optional(name) : std::nullopt;
 }
 
@@ -65,14 +69,16 @@ Module LoadedModule::Load(Request&& request) {
     const ObjectPtr<LoadedModule> module = Create(request);
     module->has_only_archives_ = inputs.objects.empty() && !inputs.archives.empty();
     Module root = module->LinkAndStart(std::move(inputs));
-    if (request.keep_module_alive == true && root.get() != module.get()) Process::Get().KeepUntilExit(std::make_shared<Module>(root));
+    if (request.keep_module_alive == true && root.get() != module.get())
+      Process::Get().KeepUntilExit(std::make_shared<Module>(root));
     return root;
   });
 }
 
 Module LoadedModule::CreateLibrary(Request&& request) {
   request.options.grows = true;
-  const ObjectPtr<LoadedModule> module = CallLoader(request.subject(), [&] { return Create(request); });
+  const ObjectPtr<LoadedModule> module =
+      CallLoader(request.subject(), [&] { return Create(request); });
   if (!request.sources.empty()) module->Add(request);
   return Module(module);
 }
@@ -95,7 +101,9 @@ std::vector<LoadedModule*> LoadedModule::FindUnder(const Module& root) {
     }
     for (const tvm::ffi::Any& import : module->imports()) modules.push_back(import.cast<Module>());
   }
-  if (found.empty()) Throw("TypeError", Concat("this ", root->kind(), " module was not loaded by orclink, and imports none that was"));
+  if (found.empty())
+    Throw("TypeError", Concat("this ", root->kind(),
+                              " module was not loaded by orclink, and imports none that was"));
   return found;
 }
 
@@ -108,7 +116,9 @@ ObjectPtr<LoadedModule> LoadedModule::Create(Request& request) {
   return module;
 }
 
-LoadedModule::LoadedModule(Request& request) : keep_alive_(request.keep_module_alive), instance_(std::make_shared<load::Instance>(request.options)) {
+LoadedModule::LoadedModule(Request& request)
+    : keep_alive_(request.keep_module_alive),
+      instance_(std::make_shared<load::Instance>(request.options)) {
   Process& process = Process::Get();
   const auto lock = process.system.Lock();
   listing_ = process.live_modules.insert(process.live_modules.end(), instance_);
@@ -132,7 +142,9 @@ void LoadedModule::Add(const Request& request) {
 void LoadedModule::LinkStaged() {
   load::LinkQueue* queue = instance_->queue();
   if (!queue || queue->IsIdle()) return;
-  CallLoader(instance_->options().name, [&] { queue->LinkStaged([&](format::Inputs inputs) { LinkAndStart(std::move(inputs)); }); });
+  CallLoader(instance_->options().name, [&] {
+    queue->LinkStaged([&](format::Inputs inputs) { LinkAndStart(std::move(inputs)); });
+  });
 }
 
 Module LoadedModule::LinkAndStart(format::Inputs inputs) {
@@ -140,18 +152,24 @@ Module LoadedModule::LinkAndStart(format::Inputs inputs) {
   load::Transaction transaction(*instance_, std::move(inputs));
   const auto cannot_load = [&] { return "cannot load " + Printable(transaction.label()) + ": "; };
   transaction.Link();
-  const std::optional<ImportTree> tree = FindImportTree(transaction.link(), /*root_must_be_library=*/grows);
+  const std::optional<ImportTree> tree =
+      FindImportTree(transaction.link(), /*root_must_be_library=*/grows);
   // A constructor may yet register one. Otherwise, fail while that leaves nothing behind.
-  if (tree && transaction.initializers().constructors.empty() && !transaction.is_needed_by_libraries()) RequireDeserializers(*tree, cannot_load());
+  if (tree && transaction.initializers().constructors.empty() &&
+      !transaction.is_needed_by_libraries())
+    RequireDeserializers(*tree, cannot_load());
   const ContextSlots slots = FindContextSlots(transaction, grows, static_cast<ModuleObj*>(this));
-  const auto unsafe_names = ListUnsafeNames(transaction.link(), slots, keep_alive_ || instance_->is_retained() ? 0 : 1);
+  const auto unsafe_names =
+      ListUnsafeNames(transaction.link(), slots, keep_alive_ || instance_->is_retained() ? 0 : 1);
   {
     const RegistrationLock lock(*instance_, transaction);
     Fill(slots);
     transaction.Commit();
     // From here on the objects' own code runs, so a failure can no longer undo everything.
     if (keep_alive_ == true) instance_->Retain("it was loaded with keep_module_alive=True");
-    if (!unsafe_names.empty()) instance_->Retain(Concat("it uses ", Demangled(unsafe_names.front()), ", which may keep a pointer into it"));
+    if (!unsafe_names.empty())
+      instance_->Retain(Concat("it uses ", Demangled(unsafe_names.front()),
+                               ", which may keep a pointer into it"));
     try {
       transaction.Construct();
     } catch (...) {
@@ -166,12 +184,17 @@ Module LoadedModule::LinkAndStart(format::Inputs inputs) {
 
 const char* LoadedModule::kind() const { return kModuleKind.data(); }
 
-int LoadedModule::GetPropertyMask() const { return Module::kBinarySerializable | Module::kRunnable; }
+int LoadedModule::GetPropertyMask() const {
+  return Module::kBinarySerializable | Module::kRunnable;
+}
 
 TVMFFISafeCallType LoadedModule::FindExport(std::string_view prefix, const String& name) {
   LinkStaged();
-  const link::Definition* symbol = instance_->Find(Name(Concat(prefix, std::string_view(name.data(), name.size()))));
-  return symbol && symbol->is_code && !symbol->is_hidden ? AsPointer<TVMFFISafeCallType>(symbol->address) : nullptr;
+  const link::Definition* symbol =
+      instance_->Find(Name(Concat(prefix, std::string_view(name.data(), name.size()))));
+  return symbol && symbol->is_code && !symbol->is_hidden
+             ? AsPointer<TVMFFISafeCallType>(symbol->address)
+             : nullptr;
 }
 
 Optional<tvm::ffi::Function> LoadedModule::GetFunction(const String& name) {
@@ -182,17 +205,25 @@ Optional<tvm::ffi::Function> LoadedModule::GetFunction(const String& name) {
   }
   // Such a module is empty by mistake, and "no such function" would not say why.
   if (has_only_archives_ && imports().empty()) {
-    Throw("AttributeError", Concat("the module has no function '", std::string(name), "': it was loaded from archives alone, whose members are linked only "
-          "when an object needs them; pass orclink.whole_archive(...) to link them all"));
+    Throw("AttributeError",
+          Concat("the module has no function '", std::string(name),
+                 "': it was loaded from archives alone, whose members are linked only "
+                 "when an object needs them; pass orclink.whole_archive(...) to link them all"));
   }
   return std::nullopt;
 }
 
-bool LoadedModule::ImplementsFunction(const String& name) { return FindExport(names::tvm_ffi_symbol_prefix, name) != nullptr; }
+bool LoadedModule::ImplementsFunction(const String& name) {
+  return FindExport(names::tvm_ffi_symbol_prefix, name) != nullptr;
+}
 
-Optional<String> LoadedModule::GetFunctionMetadata(const String& name) { return CallTextGetter(names::tvm_ffi_metadata_prefix, name); }
+Optional<String> LoadedModule::GetFunctionMetadata(const String& name) {
+  return CallTextGetter(names::tvm_ffi_metadata_prefix, name);
+}
 
-Optional<String> LoadedModule::GetFunctionDoc(const String& name) { return CallTextGetter(names::tvm_ffi_doc_prefix, name); }
+Optional<String> LoadedModule::GetFunctionDoc(const String& name) {
+  return CallTextGetter(names::tvm_ffi_doc_prefix, name);
+}
 
 Optional<String> LoadedModule::CallTextGetter(std::string_view prefix, const String& name) {
   const TVMFFISafeCallType getter = FindExport(prefix, name);

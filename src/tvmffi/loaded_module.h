@@ -55,7 +55,8 @@ class LoadedModule final : public tvm::ffi::ModuleObj {
   static tvm::ffi::ObjectPtr<LoadedModule> Create(Request& request);
   tvm::ffi::Module LinkAndStart(format::Inputs inputs);
   TVMFFISafeCallType FindExport(std::string_view prefix, const tvm::ffi::String& name);
-  tvm::ffi::Optional<tvm::ffi::String> CallTextGetter(std::string_view prefix, const tvm::ffi::String& name);
+  tvm::ffi::Optional<tvm::ffi::String> CallTextGetter(std::string_view prefix,
+                                                      const tvm::ffi::String& name);
 
   const std::optional<bool> keep_alive_;
   const std::shared_ptr<load::Instance> instance_;

@@ -6,7 +6,8 @@
 namespace orclink::tvmffi {
 
 Process::Process() : harmless_names(ListHarmlessNames()) {
-  for (const os::Builtin& wrapper : ListErrorWrappers()) builtins.Insert(Name(wrapper.name), wrapper);
+  for (const os::Builtin& wrapper : ListErrorWrappers())
+    builtins.Insert(Name(wrapper.name), wrapper);
 }
 
 }  // namespace orclink::tvmffi

@@ -12,17 +12,23 @@ namespace {
 constexpr std::chrono::seconds kLongestWait(30);
 
 bool Registers(std::string_view name) {
-  return ConsumePrefix(name, "TVMFFI") && (Contains(name, "Register") || Contains(name, "SetGlobal") || Contains(name, "OrAlloc"));
+  return ConsumePrefix(name, "TVMFFI") &&
+         (Contains(name, "Register") || Contains(name, "SetGlobal") || Contains(name, "OrAlloc"));
 }
 
 }  // namespace
 
 RegistrationLock::RegistrationLock(load::Instance& instance, const load::Transaction& transaction) {
   // A constructor may get there through code in an earlier link, another module or a library.
-  bool imports_one = std::ranges::any_of(instance.options().modules, [](const auto* module) { return module->may_register.load(); });
-  transaction.link().ForEachImport([&](std::string_view name, const link::Import&, bool) { imports_one |= Registers(name); });
+  bool imports_one = std::ranges::any_of(
+      instance.options().modules, [](const auto* module) { return module->may_register.load(); });
+  transaction.link().ForEachImport(
+      [&](std::string_view name, const link::Import&, bool) { imports_one |= Registers(name); });
   if (imports_one) instance.may_register = true;
-  if (transaction.initializers().constructors.empty() || !(instance.may_register || instance.host().LibrariesReferTo([](std::string_view name, bool) { return Registers(name); }))) return;
+  if (transaction.initializers().constructors.empty() ||
+      !(instance.may_register || instance.host().LibrariesReferTo(
+                                     [](std::string_view name, bool) { return Registers(name); })))
+    return;
 
   Process& process = Process::Get();
   auto lock = process.system.Lock();
@@ -30,9 +36,12 @@ RegistrationLock::RegistrationLock(load::Instance& instance, const load::Transac
   auto deadline = std::chrono::steady_clock::time_point::max();
   while (process.registering_thread != 0 && process.ThreadExists(process.registering_thread)) {
     if (process.registering_thread == process.ThisThread()) return;
-    if (std::exchange(awaited, process.registering_thread) != process.registering_thread) deadline = std::chrono::steady_clock::now() + kLongestWait;
+    if (std::exchange(awaited, process.registering_thread) != process.registering_thread)
+      deadline = std::chrono::steady_clock::now() + kLongestWait;
     if (std::chrono::steady_clock::now() >= deadline) {
-      Fail("cannot load ", Printable(transaction.label()), ": its constructors may register with tvm-ffi, and another thread's have been doing so for ",
+      Fail("cannot load ", Printable(transaction.label()),
+           ": its constructors may register with tvm-ffi, and another thread's have been doing so "
+           "for ",
            kLongestWait.count(), " seconds; do they wait for this thread?");
     }
     process.system.Wait(lock, deadline);

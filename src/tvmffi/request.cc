@@ -23,7 +23,8 @@ using Addresses = std::map<std::string, void*, std::less<>>;
 
 // `owner` keeps whatever the addresses point at.
 auto SearchIn(Addresses addresses, Any owner) {
-  return [addresses = std::move(addresses), owner = std::move(owner)](Name name) -> std::optional<uint64_t> {
+  return [addresses = std::move(addresses),
+          owner = std::move(owner)](Name name) -> std::optional<uint64_t> {
     const auto found = addresses.find(name.text());
     return found == addresses.end() ? std::nullopt : std::optional(AsAddress(found->second));
   };
@@ -36,10 +37,13 @@ Request::Request(const std::vector<Input>& objects, const Options& given)
   for (const Input& object : objects) sources.push_back({object.name, object.bytes});
 }
 
-Request::Request(const std::vector<Input>& objects, const LinkOptions& given) : Request(objects, static_cast<const Options&>(given)) {
-  for (const Input& archive : given.whole_archives) sources.push_back({archive.name, archive.bytes, true});
+Request::Request(const std::vector<Input>& objects, const LinkOptions& given)
+    : Request(objects, static_cast<const Options&>(given)) {
+  for (const Input& archive : given.whole_archives)
+    sources.push_back({archive.name, archive.bytes, true});
   for (const tvm::ffi::Module& module : given.modules) AddModule(module);
-  if (!given.symbols.empty()) options.find_symbol = SearchIn({given.symbols.begin(), given.symbols.end()}, nullptr);
+  if (!given.symbols.empty())
+    options.find_symbol = SearchIn({given.symbols.begin(), given.symbols.end()}, nullptr);
 }
 
 Request::Request(AnyView objects, AnyView libraries, AnyView name, AnyView keep, AnyView symbols) {
@@ -62,7 +66,8 @@ Request::Request(AnyView objects, AnyView libraries, AnyView name, AnyView keep,
 void Request::AddSource(AnyView item, bool is_whole_archive) {
   const auto add_bytes = [&](Bytes bytes, std::string name) {
     const Bytes& held = held_bytes_.emplace_back(std::move(bytes));
-    sources.push_back({std::move(name), std::string_view(held.data(), held.size()), is_whole_archive});
+    sources.push_back(
+        {std::move(name), std::string_view(held.data(), held.size()), is_whole_archive});
   };
   if (const auto path = item.try_cast<String>()) {
     sources.push_back({*path, std::nullopt, is_whole_archive});
@@ -70,7 +75,8 @@ void Request::AddSource(AnyView item, bool is_whole_archive) {
     add_bytes(std::move(*bytes), "");
   } else if (const auto pair = item.try_cast<Array<Any>>(); pair && pair->size() == 2) {
     add_bytes((*pair)[1].cast<Bytes>(), (*pair)[0].cast<String>());
-  } else if (const auto map = item.try_cast<Map<String, Any>>(); map && map->count("whole_archive") && !is_whole_archive) {
+  } else if (const auto map = item.try_cast<Map<String, Any>>();
+             map && map->count("whole_archive") && !is_whole_archive) {
     AddSource(map->at("whole_archive"), /*is_whole_archive=*/true);
   } else {
     Throw("TypeError", "an object is a path or bytes, not " + item.GetTypeKey());
@@ -90,9 +96,11 @@ void Request::SetSymbols(AnyView symbols) {
     const auto pair = given.as<Array<Any>>();
     const Any value = pair && pair->size() == 2 ? (*pair)[0] : given;
     if (value.type_index() != kTVMFFIInt && value.type_index() != kTVMFFIOpaquePtr) {
-      Throw("TypeError", Concat("the symbol ", std::string(name), " needs an address, not ", value.GetTypeKey()));
+      Throw("TypeError", Concat("the symbol ", std::string(name), " needs an address, not ",
+                                value.GetTypeKey()));
     }
-    addresses[name] = value.type_index() == kTVMFFIInt ? AsPointer(value.cast<int64_t>()) : value.cast<void*>();
+    addresses[name] =
+        value.type_index() == kTVMFFIInt ? AsPointer(value.cast<int64_t>()) : value.cast<void*>();
   }
   options.find_symbol = SearchIn(std::move(addresses), symbols);
 }

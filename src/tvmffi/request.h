@@ -20,11 +20,14 @@ class Request : NoCopy {
   Request(const std::vector<Input>& objects, const Options& given);
   Request(const std::vector<Input>& objects, const LinkOptions& given);
   // docs/api.md gives the forms of the global functions' arguments. All but the first may be None.
-  explicit Request(tvm::ffi::AnyView objects, tvm::ffi::AnyView libraries = nullptr, tvm::ffi::AnyView name = nullptr,
-          tvm::ffi::AnyView keep_module_alive = nullptr, tvm::ffi::AnyView symbols = nullptr);
+  explicit Request(tvm::ffi::AnyView objects, tvm::ffi::AnyView libraries = nullptr,
+                   tvm::ffi::AnyView name = nullptr, tvm::ffi::AnyView keep_module_alive = nullptr,
+                   tvm::ffi::AnyView symbols = nullptr);
 
   // What errors call it before its files are read.
-  std::string_view subject() const { return options.name.empty() && !sources.empty() ? sources.front().name : options.name; }
+  std::string_view subject() const {
+    return options.name.empty() && !sources.empty() ? sources.front().name : options.name;
+  }
 
   std::vector<load::Source> sources;
   load::Options options;

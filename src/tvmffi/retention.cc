@@ -43,12 +43,16 @@ constexpr std::string_view kHarmlessNames =
 
 bool IsHarmless(std::string_view name, const link::Import& import) {
   Process& process = Process::Get();
-  if (import.source == link::Import::Source::kCaller || import.source == link::Import::Source::kModule) return false;
+  if (import.source == link::Import::Source::kCaller ||
+      import.source == link::Import::Source::kModule)
+    return false;
   name = process.system.format().WithoutVersion(name);
   if (import.is_compiler_helper || process.harmless_names.Find(name)) return true;
   if (import.source == link::Import::Source::kBuiltin) return false;
-  std::string_view scalar = name.starts_with("_ZGV") ? name.substr(name.rfind('_') + 1) : name;  // libmvec's
-  for (int attempt = 0; attempt < 2; ++attempt, scalar.remove_suffix(scalar.ends_with('f') || scalar.ends_with('l'))) {
+  std::string_view scalar =
+      name.starts_with("_ZGV") ? name.substr(name.rfind('_') + 1) : name;  // libmvec's
+  for (int attempt = 0; attempt < 2;
+       ++attempt, scalar.remove_suffix(scalar.ends_with('f') || scalar.ends_with('l'))) {
     if (const bool* is_math = process.harmless_names.Find(scalar); is_math && *is_math) return true;
   }
   return process.system.IsArithmeticHelper(name);
@@ -67,13 +71,15 @@ NameTable<bool> ListHarmlessNames() {
   return names;
 }
 
-std::vector<std::string_view> ListUnsafeNames(const link::Link& link, const ContextSlots& slots, size_t most) {
+std::vector<std::string_view> ListUnsafeNames(const link::Link& link, const ContextSlots& slots,
+                                              size_t most) {
   std::vector<std::string_view> names;
   link.ForEachImport([&](std::string_view name, const link::Import& import, bool /*is_weak*/) {
     if (names.size() < most && !IsHarmless(name, import)) names.push_back(name);
   });
   for (const ContextSlot& slot : slots) {
-    if (names.size() < most && !Process::Get().harmless_names.Find(slot.name)) names.push_back(slot.name.text());
+    if (names.size() < most && !Process::Get().harmless_names.Find(slot.name))
+      names.push_back(slot.name.text());
   }
   return names;
 }

@@ -17,7 +17,8 @@ namespace orclink::tvmffi {
 NameTable<bool> ListHarmlessNames();
 
 // The imports and context slots that are not known to be harmless, but no more than `most`.
-std::vector<std::string_view> ListUnsafeNames(const link::Link& link, const ContextSlots& slots, size_t most);
+std::vector<std::string_view> ListUnsafeNames(const link::Link& link, const ContextSlots& slots,
+                                              size_t most);
 
 // True unless a result of this type is complete in itself.
 inline bool MayPointIntoModule(int32_t type_index) {

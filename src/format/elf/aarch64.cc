@@ -21,14 +21,17 @@ constexpr auto kAArch64Types = [] {
   using cpu::Origin;
   using cpu::Range;
   std::array<RelocationType, 574> types{};
-  const auto add = [&](uint32_t number, const char* name, Referent referent, cpu::Operand operand) -> auto& {
+  const auto add = [&](uint32_t number, const char* name, Referent referent,
+                       cpu::Operand operand) -> auto& {
     const bool has_entry = referent == kCall || referent == kGotEntry || referent >= kTlsIndexEntry;
     return types[number] = {name, referent, operand, has_entry && operand.field != Field::kData};
   };
 #define ADD(name, ...) add(R_AARCH64_##name, "R_AARCH64_" #name, __VA_ARGS__)
 #define MARKER(name) ADD(name, kNothing, {.width = 0})
-#define DATA(name, referent, origin, ...) ADD(name, referent, cpu::DataOperand(Origin::origin, __VA_ARGS__))
-#define RELATIVE(name, referent, field, bits) ADD(name, referent, {Origin::kPlace, Field::field, 4, bits})
+#define DATA(name, referent, origin, ...) \
+  ADD(name, referent, cpu::DataOperand(Origin::origin, __VA_ARGS__))
+#define RELATIVE(name, referent, field, bits) \
+  ADD(name, referent, {Origin::kPlace, Field::field, 4, bits})
   MARKER(NONE);
   DATA(ABS64, kSymbol, kZero, 8);
   DATA(ABS32, kSymbol, kZero, 4, Range::kEither);
@@ -89,14 +92,17 @@ constexpr auto kAArch64Types = [] {
 
   // The large one builds a value from groups of 16 bits. The highest group checks its range.
 #define MOVE(name, referent, origin, field, group, bits, range) \
-  ADD(name, referent, {Origin::origin, Field::field, 4, std::min(bits, 64), Range::range, 16 * (group)})
-#define TOP(name, referent, origin, group) MOVE(name, referent, origin, kSignedMove, group, 16 * (group) + 17, kSigned)
-#define PART(name, referent, origin, group) MOVE(name, referent, origin, kMove, group, 64, kUnsigned)
-#define GROUPS(prefix, referent, origin)       \
-  TOP(prefix##_G0, referent, origin, 0);       \
-  TOP(prefix##_G1, referent, origin, 1);       \
-  TOP(prefix##_G2, referent, origin, 2);       \
-  PART(prefix##_G0_NC, referent, origin, 0);   \
+  ADD(name, referent,                                           \
+      {Origin::origin, Field::field, 4, std::min(bits, 64), Range::range, 16 * (group)})
+#define TOP(name, referent, origin, group) \
+  MOVE(name, referent, origin, kSignedMove, group, 16 * (group) + 17, kSigned)
+#define PART(name, referent, origin, group) \
+  MOVE(name, referent, origin, kMove, group, 64, kUnsigned)
+#define GROUPS(prefix, referent, origin)     \
+  TOP(prefix##_G0, referent, origin, 0);     \
+  TOP(prefix##_G1, referent, origin, 1);     \
+  TOP(prefix##_G2, referent, origin, 2);     \
+  PART(prefix##_G0_NC, referent, origin, 0); \
   PART(prefix##_G1_NC, referent, origin, 1)
   MOVE(MOVW_UABS_G0, kSymbol, kZero, kMove, 0, 16, kUnsigned);
   MOVE(MOVW_UABS_G1, kSymbol, kZero, kMove, 1, 32, kUnsigned);
@@ -126,14 +132,14 @@ constexpr auto kAArch64Types = [] {
 #define LOW_BITS(name, referent)        \
   OFFSET(name, referent, kZero, 12, 0); \
   LOW12(name##_NC, referent)
-#define TLS_OFFSETS(model, kind, referent)                     \
-  GROUPS(model##_MOVW_##kind, referent, kZero);                \
-  OFFSET(model##_ADD_##kind##_HI12, referent, kZero, 24, 12);  \
-  LOW_BITS(model##_ADD_##kind##_LO12, referent);               \
-  LOW_BITS(model##_LDST8_##kind##_LO12, referent);             \
-  LOW_BITS(model##_LDST16_##kind##_LO12, referent);            \
-  LOW_BITS(model##_LDST32_##kind##_LO12, referent);            \
-  LOW_BITS(model##_LDST64_##kind##_LO12, referent);            \
+#define TLS_OFFSETS(model, kind, referent)                    \
+  GROUPS(model##_MOVW_##kind, referent, kZero);               \
+  OFFSET(model##_ADD_##kind##_HI12, referent, kZero, 24, 12); \
+  LOW_BITS(model##_ADD_##kind##_LO12, referent);              \
+  LOW_BITS(model##_LDST8_##kind##_LO12, referent);            \
+  LOW_BITS(model##_LDST16_##kind##_LO12, referent);           \
+  LOW_BITS(model##_LDST32_##kind##_LO12, referent);           \
+  LOW_BITS(model##_LDST64_##kind##_LO12, referent);           \
   LOW_BITS(model##_LDST128_##kind##_LO12, referent)
   TLS_OFFSETS(TLSLD, DTPREL, kTlsBlockOffset);
   TLS_OFFSETS(TLSLE, TPREL, kTlsThreadOffset);

@@ -34,11 +34,13 @@ void ElfObject::ListUnwindRecords(uint32_t section, std::span<Relocation> reloca
     }
     require(std::ranges::binary_search(cies, offset + kIdOffset - id));
 
-    while (relocation != relocations.end() && relocation->offset < offset + kFunctionOffset) ++relocation;
+    while (relocation != relocations.end() && relocation->offset < offset + kFunctionOffset)
+      ++relocation;
     if (relocation == relocations.end() || relocation->offset != offset + kFunctionOffset) continue;
     // An empty function starts where the next one does, and must not hide it.
     const size_t width = relocation->type->operand.width;
-    const std::string_view function_size = Slice(content.substr(offset, size), kFunctionOffset + width, width);
+    const std::string_view function_size =
+        Slice(content.substr(offset, size), kFunctionOffset + width, width);
     if (function_size.find_first_not_of('\0') != function_size.npos) visit(offset, *relocation);
   }
 }

@@ -3,8 +3,8 @@
 // An ELF object is a table of sections. One of them is the symbol table, with the local symbols
 // first. A section's relocations are in a section of their own, of type RELA, whose entries hold
 // their addends. A section's flags say whether it is loaded, writable or executable, but much is
-// told by its name alone: .init_array.N holds constructors, and .eh_frame unwind records. A symbol's
-// name may carry a version: "f@V" is version V of f, and "f@@V" is that and plain "f" too.
+// told by its name alone: .init_array.N holds constructors, and .eh_frame unwind records. A
+// symbol's name may carry a version: "f@V" is version V of f, and "f@@V" is that and plain "f" too.
 #pragma once
 
 #include <elf.h>
@@ -44,7 +44,8 @@ class ElfFormat final : public Format {
   const cpu::Cpu& cpu() const override { return *machine_.cpu; }
   std::unique_ptr<Object> Parse(std::string name, Buffer buffer) const override;
   void CheckStart(std::string_view start) const override;
-  void ForEachName(std::string_view spelling, FunctionRef<void(std::string_view)> visit) const override;
+  void ForEachName(std::string_view spelling,
+                   FunctionRef<void(std::string_view)> visit) const override;
   std::string_view WithoutVersion(std::string_view name) const override;
   std::optional<LinkerSymbol> FindLinkerSymbol(std::string_view name) const override;
   uint64_t HeaderSize() const override;

@@ -47,15 +47,18 @@ void ElfFormat::CheckStart(std::string_view start) const {
                                ? ReadBigEndian(start.substr(offsetof(Elf64_Ehdr, e_machine), 2))
                                : header.e_machine;
   if (machine != machine_.number) {
-    Fail("it is for another CPU architecture, ", MachineName(machine), ", and this process is ", cpu().name);
+    Fail("it is for another CPU architecture, ", MachineName(machine), ", and this process is ",
+         cpu().name);
   }
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB) {
     Fail("it is for another architecture: not 64-bit little-endian ELF");
   }
-  if (header.e_type == ET_EXEC) Fail("it is an executable, not a relocatable object; compile with -c");
+  if (header.e_type == ET_EXEC)
+    Fail("it is an executable, not a relocatable object; compile with -c");
   if (header.e_type == ET_DYN) {
-    Fail("it is a shared library or a position-independent executable, not a relocatable object; "
-         "open a library with tvm_ffi.load_module, or pass it in libraries=");
+    Fail(
+        "it is a shared library or a position-independent executable, not a relocatable object; "
+        "open a library with tvm_ffi.load_module, or pass it in libraries=");
   }
   if (header.e_type != ET_REL) Fail("it is an ELF file, but not a relocatable object");
 }
@@ -65,14 +68,17 @@ std::unique_ptr<Object> ElfFormat::Parse(std::string name, Buffer buffer) const 
   return std::make_unique<ElfObject>(machine_, std::move(name), std::move(buffer));
 }
 
-void ElfFormat::ForEachName(std::string_view spelling, FunctionRef<void(std::string_view)> visit) const {
+void ElfFormat::ForEachName(std::string_view spelling,
+                            FunctionRef<void(std::string_view)> visit) const {
   const auto [name, version] = Split(spelling, '@');
   if (!version.starts_with('@')) return visit(spelling);
   visit(name);
   visit(Concat(name, version));
 }
 
-std::string_view ElfFormat::WithoutVersion(std::string_view name) const { return Split(name, '@').first; }
+std::string_view ElfFormat::WithoutVersion(std::string_view name) const {
+  return Split(name, '@').first;
+}
 
 std::optional<LinkerSymbol> ElfFormat::FindLinkerSymbol(std::string_view name) const {
   using enum LinkerSymbol::Kind;
@@ -82,14 +88,24 @@ std::optional<LinkerSymbol> ElfFormat::FindLinkerSymbol(std::string_view name) c
   if (name == "_DYNAMIC") return LinkerSymbol{kHeader, {}, offsetof(ImageHeader, dynamic)};
   static constexpr auto kSymbols = std::to_array<std::pair<std::string_view, LinkerSymbol::Kind>>({
       // Thunks tell modules apart, so __dso_handle only has to be some address within reach.
-      {"_GLOBAL_OFFSET_TABLE_", kGot}, {"__dso_handle", kGot},
+      {"_GLOBAL_OFFSET_TABLE_", kGot},
+      {"__dso_handle", kGot},
       {"_TLS_MODULE_BASE_", kTlsBlock},
-      {"__ehdr_start", kHeader}, {"__executable_start", kHeader},
-      {"__etext", kCodeEnd}, {"_etext", kCodeEnd}, {"etext", kCodeEnd},
-      {"_edata", kDataEnd}, {"edata", kDataEnd}, {"__TMC_END__", kDataEnd},
-      {"__bss_start", kDataEnd}, {"__bss_start__", kDataEnd},
-      {"_end", kZerosEnd}, {"end", kZerosEnd}, {"__end__", kZerosEnd},
-      {"_bss_end__", kZerosEnd}, {"__bss_end__", kZerosEnd},
+      {"__ehdr_start", kHeader},
+      {"__executable_start", kHeader},
+      {"__etext", kCodeEnd},
+      {"_etext", kCodeEnd},
+      {"etext", kCodeEnd},
+      {"_edata", kDataEnd},
+      {"edata", kDataEnd},
+      {"__TMC_END__", kDataEnd},
+      {"__bss_start", kDataEnd},
+      {"__bss_start__", kDataEnd},
+      {"_end", kZerosEnd},
+      {"end", kZerosEnd},
+      {"__end__", kZerosEnd},
+      {"_bss_end__", kZerosEnd},
+      {"__bss_end__", kZerosEnd},
   });
   for (const auto& [known, kind] : kSymbols) {
     if (name == known) return LinkerSymbol{kind};

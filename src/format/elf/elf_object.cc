@@ -26,7 +26,8 @@ void CheckInFile(std::string_view file, uint64_t offset, uint64_t size, const ch
 
 void CheckExtent(const char* kind, std::string_view name, uint64_t size, uint64_t alignment) {
   if (size > kMaxImageSize) {
-    Fail(kind, Demangled(name), " takes ", ByteCount(size), ", past the limit of ", ByteCount(kMaxImageSize));
+    Fail(kind, Demangled(name), " takes ", ByteCount(size), ", past the limit of ",
+         ByteCount(kMaxImageSize));
   }
   if ((alignment & (alignment - 1)) != 0) {
     Damaged("the alignment of ", kind, Demangled(name), " is not a power of two");
@@ -62,7 +63,8 @@ Symbol::Type TypeOf(const Elf64_Sym& entry) {
 
 }  // namespace
 
-ElfObject::ElfObject(const Machine& machine, std::string file_name, Buffer content) : machine_(machine) {
+ElfObject::ElfObject(const Machine& machine, std::string file_name, Buffer content)
+    : machine_(machine) {
   name = std::move(file_name);
   buffer = std::move(content);
   const std::string_view section_names = ReadSectionTable();
@@ -129,15 +131,17 @@ void ElfObject::ReadSection(uint32_t index, std::string_view names) {
   const bool is_code = header.sh_flags & SHF_EXECINSTR;
   if (!IsLoaded(header)) {
     if (!is_code || section.name != ".note.GNU-stack") return;
-    Fail("it needs an executable stack (a nested function's address is taken, or it was "
-         "assembled with --execstack), and no page may be both writable and executable");
+    Fail(
+        "it needs an executable stack (a nested function's address is taken, or it was "
+        "assembled with --execstack), and no page may be both writable and executable");
   }
   CheckExtent("section ", section.name, header.sh_size, header.sh_addralign);
   if (header.sh_flags & SHF_COMPRESSED) {
     Damaged("section ", Printable(section.name), " is both loaded and compressed");
   }
   if (is_code && (header.sh_flags & (SHF_WRITE | SHF_TLS))) {
-    Fail("section ", Printable(section.name), " is both writable and executable, which no page may be");
+    Fail("section ", Printable(section.name),
+         " is both writable and executable, which no page may be");
   }
   section.content = ContentOf(header).data();
   section.size = header.sh_size;
@@ -154,14 +158,18 @@ void ElfObject::ReadSymbols(uint32_t table) {
   }
   const uint32_t first_global = HeaderOf(table).sh_info;
   file_symbol_count_ = entries.size() / sizeof(Elf64_Sym);
-  if (first_global == 0 || first_global > file_symbol_count_) Damaged("its count of local symbols is wrong");
+  if (first_global == 0 || first_global > file_symbol_count_)
+    Damaged("its count of local symbols is wrong");
   symbols.resize(file_symbol_count_);
 
   for (size_t index = 0; index < file_symbol_count_; ++index) {
     const auto entry = ReadAs<Elf64_Sym>(&entries[index * sizeof(Elf64_Sym)]);
     if (entry.st_name >= names.size()) Damaged("symbol ", index, " has no valid name");
     Symbol& symbol = symbols[index];
-    symbol = {.name = &names[entry.st_name], .value = entry.st_value, .size = entry.st_size, .type = TypeOf(entry)};
+    symbol = {.name = &names[entry.st_name],
+              .value = entry.st_value,
+              .size = entry.st_size,
+              .type = TypeOf(entry)};
 
     // GNU_UNIQUE, which GCC gives to inline statics, is weak within a module.
     const unsigned binding = ELF64_ST_BIND(entry.st_info);
@@ -173,7 +181,8 @@ void ElfObject::ReadSymbols(uint32_t table) {
     }
     const unsigned visibility = ELF64_ST_VISIBILITY(entry.st_other);
     if (visibility == STV_PROTECTED) symbol.visibility = Symbol::Visibility::kProtected;
-    if (visibility == STV_HIDDEN || visibility == STV_INTERNAL) symbol.visibility = Symbol::Visibility::kHidden;
+    if (visibility == STV_HIDDEN || visibility == STV_INTERNAL)
+      symbol.visibility = Symbol::Visibility::kHidden;
 
     if (entry.st_shndx == SHN_UNDEF) continue;
     if (entry.st_shndx == SHN_ABS) {
@@ -181,8 +190,9 @@ void ElfObject::ReadSymbols(uint32_t table) {
     } else if (entry.st_shndx == SHN_COMMON || entry.st_shndx == machine_.large_common_index) {
       if (is_local) Damaged("symbol ", index, " is local and common");
       if (symbol.name == "__gnu_lto_slim") {
-        Fail("it is a GCC LTO object, which holds no machine code; compile without -flto, or add "
-             "-ffat-lto-objects");
+        Fail(
+            "it is a GCC LTO object, which holds no machine code; compile without -flto, or add "
+            "-ffat-lto-objects");
       }
       CheckExtent("common symbol ", symbol.name, symbol.size, symbol.value);
       symbol.kind = Kind::kCommon;
@@ -205,14 +215,17 @@ void ElfObject::ReadSymbols(uint32_t table) {
 
 void ElfObject::PlaceSymbol(Symbol& symbol, uint32_t section) const {
   const size_t index = &symbol - symbols.data();
-  if (section == 0 || section >= sections.size()) Damaged("symbol ", index, " is in no valid section");
+  if (section == 0 || section >= sections.size())
+    Damaged("symbol ", index, " is in no valid section");
   symbol.kind = Kind::kInSection;
   symbol.section = section;
   if (symbol.type == Symbol::Type::kSection) symbol.name = sections[section].name;
   // An assembler's label may be set to anywhere. Sizes are not checked, since an alias has the size
   // of its base wherever it points.
-  const bool is_label = symbol.binding == Symbol::Binding::kLocal && symbol.type == Symbol::Type::kNone;
-  if (sections[section].role != Section::Role::kIgnored && !is_label && symbol.value > sections[section].size) {
+  const bool is_label =
+      symbol.binding == Symbol::Binding::kLocal && symbol.type == Symbol::Type::kNone;
+  if (sections[section].role != Section::Role::kIgnored && !is_label &&
+      symbol.value > sections[section].size) {
     Damaged("symbol ", index, " lies outside its section");
   }
 }
@@ -220,12 +233,14 @@ void ElfObject::PlaceSymbol(Symbol& symbol, uint32_t section) const {
 void ElfObject::ReadGroup(uint32_t index) {
   const std::string_view words = Table(index, 4);
   const uint32_t signature = HeaderOf(index).sh_info;
-  if (words.empty() || signature >= file_symbol_count_) Damaged("a section group has no flags or no signature");
+  if (words.empty() || signature >= file_symbol_count_)
+    Damaged("a section group has no flags or no signature");
   const bool is_comdat = ReadAs<uint32_t>(words.data()) & GRP_COMDAT;
   if (is_comdat) groups.push_back({symbols[signature].name});
   for (size_t offset = 4; offset < words.size(); offset += 4) {
     const auto member = ReadAs<uint32_t>(&words[offset]);
-    if (member == 0 || member >= sections.size()) Damaged("a section group lists a section that does not exist");
+    if (member == 0 || member >= sections.size())
+      Damaged("a section group lists a section that does not exist");
     if (is_comdat) sections[member].group = groups.size();
   }
 }
@@ -246,7 +261,8 @@ void ElfObject::ReadRelocationTable(uint32_t index, uint32_t symbol_table) {
   } else if (header.sh_type == SHT_REL || header.sh_type == kCompactRelocations) {
     // Clang keeps its call-graph profile, which is not loaded, in REL form.
     if (!applies_to_memory) return;
-    Fail("section ", Printable(section_name), " holds REL or CREL relocations; only RELA is supported");
+    Fail("section ", Printable(section_name),
+         " holds REL or CREL relocations; only RELA is supported");
   } else if (header.sh_entsize == sizeof(Elf64_Rela) && section_name.starts_with(".rela.")) {
     Damaged("section ", Printable(section_name), " has the wrong type");
   }

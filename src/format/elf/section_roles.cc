@@ -37,8 +37,8 @@ bool ClassifyFunctionArray(Section& section) {
 // Nothing may rely on the order of the sections that compilers name.
 bool HasCompilersName(std::string_view name) {
   constexpr auto kOutputs = std::to_array<std::string_view>(
-      {".text", ".rodata", ".data", ".bss", ".gcc_except_table", ".tdata", ".tbss", ".note", ".ltext",
-       ".ldata", ".lbss", ".lrodata"});
+      {".text", ".rodata", ".data", ".bss", ".gcc_except_table", ".tdata", ".tbss", ".note",
+       ".ltext", ".ldata", ".lbss", ".lrodata"});
   return std::ranges::any_of(kOutputs, [&](auto output) { return IsPartOf(name, output); });
 }
 

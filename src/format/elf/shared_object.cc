@@ -14,7 +14,9 @@ T Item(std::string_view table, uint64_t index = 0) {
   return index < table.size() / sizeof(T) ? ReadAs<T>(table.data() + index * sizeof(T)) : T{};
 }
 
-std::string_view StringAt(std::string_view strings, uint64_t offset) { return Split(Slice(strings, offset), '\0').first; }
+std::string_view StringAt(std::string_view strings, uint64_t offset) {
+  return Split(Slice(strings, offset), '\0').first;
+}
 
 }  // namespace
 
@@ -29,7 +31,10 @@ uint32_t SystemVHash(std::string_view name) {
 
 uint16_t FileTypeFor(const Machine& machine, std::string_view file) {
   const auto header = Item<Elf64_Ehdr>(file);
-  return file.starts_with(ELFMAG) && header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == machine.number ? header.e_type : ET_NONE;
+  return file.starts_with(ELFMAG) && header.e_ident[EI_CLASS] == ELFCLASS64 &&
+                 header.e_machine == machine.number
+             ? header.e_type
+             : ET_NONE;
 }
 
 SharedObject::SharedObject(std::string_view file) {
@@ -37,7 +42,8 @@ SharedObject::SharedObject(std::string_view file) {
   Elf64_Phdr dynamic{};
   for (size_t index = 0; index < header.e_phnum; ++index) {
     const auto segment = Item<Elf64_Phdr>(Slice(file, header.e_phoff), index);
-    if (segment.p_type == PT_LOAD) segments_.emplace_back(segment.p_vaddr, Slice(file, segment.p_offset, segment.p_filesz));
+    if (segment.p_type == PT_LOAD)
+      segments_.emplace_back(segment.p_vaddr, Slice(file, segment.p_offset, segment.p_filesz));
     if (segment.p_type == PT_DYNAMIC) dynamic = segment;
   }
   ReadDynamicSection(dynamic);
@@ -46,7 +52,9 @@ SharedObject::SharedObject(std::string_view file) {
 SharedObject::SharedObject(uint64_t bias, std::span<const Elf64_Phdr> segments) : bias_(bias) {
   Elf64_Phdr dynamic{};
   for (const Elf64_Phdr& segment : segments) {
-    if (segment.p_type == PT_LOAD) segments_.emplace_back(segment.p_vaddr, std::string_view(AsPointer(bias + segment.p_vaddr), segment.p_filesz));
+    if (segment.p_type == PT_LOAD)
+      segments_.emplace_back(segment.p_vaddr,
+                             std::string_view(AsPointer(bias + segment.p_vaddr), segment.p_filesz));
     if (segment.p_type == PT_DYNAMIC) dynamic = segment;
   }
   ReadDynamicSection(dynamic);
@@ -65,7 +73,8 @@ void SharedObject::ReadDynamicSection(const Elf64_Phdr& header) {
 uint64_t SharedObject::Entry(int64_t tag) const {
   for (size_t index = 0;; ++index) {
     const auto entry = Item<Elf64_Dyn>(dynamic_, index);
-    if (entry.d_tag == tag || entry.d_tag == DT_NULL) return entry.d_tag == tag ? entry.d_un.d_val : 0;
+    if (entry.d_tag == tag || entry.d_tag == DT_NULL)
+      return entry.d_tag == tag ? entry.d_un.d_val : 0;
   }
 }
 
@@ -95,13 +104,16 @@ std::vector<std::string_view> SharedObject::Strings(int64_t tag) const {
 }
 
 // Both kinds of hash table start with a count of buckets, each of which leads to a chain.
-void SharedObject::ForEachCandidate(std::string_view name, FunctionRef<void(uint32_t)> visit) const {
+void SharedObject::ForEachCandidate(std::string_view name,
+                                    FunctionRef<void(uint32_t)> visit) const {
   if (const auto buckets = Item<uint32_t>(gnu_hash_)) {
     uint32_t hash = 5381;
     for (const unsigned char byte : name) hash = hash * 33 + byte;
-    const std::string_view words = Slice(gnu_hash_, 16 + uint64_t{8} * Item<uint32_t>(gnu_hash_, 2));
+    const std::string_view words =
+        Slice(gnu_hash_, 16 + uint64_t{8} * Item<uint32_t>(gnu_hash_, 2));
     const auto first_hashed = Item<uint32_t>(gnu_hash_, 1);
-    for (auto index = Item<uint32_t>(words, hash % buckets); index != 0 && index >= first_hashed; ++index) {
+    for (auto index = Item<uint32_t>(words, hash % buckets); index != 0 && index >= first_hashed;
+         ++index) {
       const auto link = Item<uint32_t>(words, uint64_t{buckets} + index - first_hashed);
       if (link >> 1 == hash >> 1) visit(index);
       if (link % 2 == 1 || link == 0) break;
@@ -122,7 +134,8 @@ std::optional<SharedObject::Definition> SharedObject::Find(std::string_view name
     if (symbol.st_shndx == SHN_UNDEF || StringAt(strings_, symbol.st_name) != name) return;
     const auto version = Item<uint16_t>(versions_, index);
     const uint16_t number = version % kNotDefaultVersion;
-    const Definition found{VersionName(number), version != number, number <= 2, ELF64_ST_TYPE(symbol.st_info) == STT_TLS};
+    const Definition found{VersionName(number), version != number, number <= 2,
+                           ELF64_ST_TYPE(symbol.st_info) == STT_TLS};
     if (!best || !found.is_obsolete || (best->is_obsolete && found.is_oldest)) best = found;
   });
   return best;
@@ -131,7 +144,8 @@ std::optional<SharedObject::Definition> SharedObject::Find(std::string_view name
 std::string_view SharedObject::VersionName(uint16_t index) const {
   for (std::string_view rest = version_names_; index > VER_NDX_GLOBAL;) {
     const auto version = Item<Elf64_Verdef>(rest);
-    if (version.vd_ndx == index) return StringAt(strings_, Item<Elf64_Verdaux>(Slice(rest, version.vd_aux)).vda_name);
+    if (version.vd_ndx == index)
+      return StringAt(strings_, Item<Elf64_Verdaux>(Slice(rest, version.vd_aux)).vda_name);
     if (version.vd_next == 0) break;
     rest = Slice(rest, version.vd_next);
   }
@@ -139,18 +153,22 @@ std::string_view SharedObject::VersionName(uint16_t index) const {
 }
 
 void SharedObject::ForEachReference(FunctionRef<void(std::string_view, bool)> visit) const {
-  for (const auto& [tag, size] : {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
+  for (const auto& [tag, size] :
+       {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
     const std::string_view table = Table(tag).substr(0, Entry(size));
     for (size_t index = 0; index < table.size() / sizeof(Elf64_Rela); ++index) {
-      const auto symbol = Item<Elf64_Sym>(symbols_, ELF64_R_SYM(Item<Elf64_Rela>(table, index).r_info));
-      if (symbol.st_name != 0 && ELF64_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT) visit(StringAt(strings_, symbol.st_name), symbol.st_shndx != SHN_UNDEF);
+      const auto symbol =
+          Item<Elf64_Sym>(symbols_, ELF64_R_SYM(Item<Elf64_Rela>(table, index).r_info));
+      if (symbol.st_name != 0 && ELF64_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT)
+        visit(StringAt(strings_, symbol.st_name), symbol.st_shndx != SHN_UNDEF);
     }
   }
 }
 
 // Undefined symbols come before the hashed ones.
 bool SharedObject::AnyUndefined(FunctionRef<bool(std::string_view)> matches) const {
-  const size_t count = std::min<size_t>(Item<uint32_t>(gnu_hash_.empty() ? hash_ : gnu_hash_, 1), symbols_.size() / sizeof(Elf64_Sym));
+  const size_t count = std::min<size_t>(Item<uint32_t>(gnu_hash_.empty() ? hash_ : gnu_hash_, 1),
+                                        symbols_.size() / sizeof(Elf64_Sym));
   for (size_t index = 1; index < count; ++index) {
     const auto symbol = Item<Elf64_Sym>(symbols_, index);
     if (symbol.st_shndx == SHN_UNDEF && matches(StringAt(strings_, symbol.st_name))) return true;
@@ -158,13 +176,15 @@ bool SharedObject::AnyUndefined(FunctionRef<bool(std::string_view)> matches) con
   return false;
 }
 
-void ForEachSymbolInFile(std::string_view file, FunctionRef<void(std::string_view, Elf64_Sym)> visit) {
+void ForEachSymbolInFile(std::string_view file,
+                         FunctionRef<void(std::string_view, Elf64_Sym)> visit) {
   const std::string_view sections = Slice(file, Item<Elf64_Ehdr>(file).e_shoff);
   for (size_t section = 0; section < Item<Elf64_Ehdr>(file).e_shnum; ++section) {
     const auto header = Item<Elf64_Shdr>(sections, section);
     if (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) continue;
     const std::string_view table = Slice(file, header.sh_offset, header.sh_size);
-    const std::string_view names = Slice(file, Item<Elf64_Shdr>(sections, header.sh_link).sh_offset);
+    const std::string_view names =
+        Slice(file, Item<Elf64_Shdr>(sections, header.sh_link).sh_offset);
     for (size_t index = 0; index < table.size() / sizeof(Elf64_Sym); ++index) {
       visit(StringAt(names, Item<Elf64_Sym>(table, index).st_name), Item<Elf64_Sym>(table, index));
     }

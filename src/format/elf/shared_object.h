@@ -51,6 +51,7 @@ uint32_t SystemVHash(std::string_view name);
 uint16_t FileTypeFor(const Machine& machine, std::string_view file);
 
 // The symbols in a linked file's section table, static ones too.
-void ForEachSymbolInFile(std::string_view file, FunctionRef<void(std::string_view, Elf64_Sym)> visit);
+void ForEachSymbolInFile(std::string_view file,
+                         FunctionRef<void(std::string_view, Elf64_Sym)> visit);
 
 }  // namespace orclink::format::elf

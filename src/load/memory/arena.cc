@@ -13,12 +13,15 @@ constexpr uint64_t kLibraryRegionSize = kGiB;
 }  // namespace
 
 struct Arena::Region {
-  Region(Use use, std::unique_ptr<os::Reservation> reserved) : use(use), space(std::move(reserved)), code(*space), data(*space) {}
+  Region(Use use, std::unique_ptr<os::Reservation> reserved)
+      : use(use), space(std::move(reserved)), code(*space), data(*space) {}
 
   bool Take(const MemoryRequest& request, Allocation& result) {
     if (request.reach.Intersect({space->code.begin, space->data.end}).empty()) return false;
     AddressRange taken_code;
-    const AddressRange taken_data = request.data_size > 0 ? data.Take(request.data_size, request.data_alignment) : AddressRange{};
+    const AddressRange taken_data = request.data_size > 0
+                                        ? data.Take(request.data_size, request.data_alignment)
+                                        : AddressRange{};
     if (taken_data.size() < request.data_size) return false;
     ScopeExit give_back([&] { Give(taken_code, taken_data, false); });
     data_in_use += taken_data.size();
@@ -41,7 +44,9 @@ struct Arena::Region {
   }
 
   // The rest is left for the libraries that are already here to grow into.
-  bool TakesAnotherLibrary() const { return code_in_use < space->code.size() / 4 && data_in_use < space->data.size() / 4; }
+  bool TakesAnotherLibrary() const {
+    return code_in_use < space->code.size() / 4 && data_in_use < space->data.size() / 4;
+  }
 
   const Use use;
   const std::unique_ptr<os::Reservation> space;
@@ -68,16 +73,20 @@ Arena::Allocation::~Allocation() {
   arena->Give(*this);
 }
 
-Arena::Arena(os::System& system, uint64_t region_size, EmptyRegions policy) : system_(system), region_size_(region_size), policy_(policy) {}
+Arena::Arena(os::System& system, uint64_t region_size, EmptyRegions policy)
+    : system_(system), region_size_(region_size), policy_(policy) {}
 
 Arena::~Arena() = default;
 
 void Arena::Allocate(MemoryRequest request, Allocation& result) {
   request.code_size = os::RoundUpToPage(std::max<uint64_t>(request.code_size, 1));
   // Data is aligned to a page so that it can be protected, which must not touch a neighbour.
-  request.data_size = AlignUp(request.data_size, request.data_alignment >= os::PageSize() ? os::PageSize() : DataPool::kGranule);
+  request.data_size =
+      AlignUp(request.data_size,
+              request.data_alignment >= os::PageSize() ? os::PageSize() : DataPool::kGranule);
   const AddressRange needed = request.reach;
-  for (const AddressRange reach : {needed.Intersect(request.preferred), needed, AddressRange::Everything()}) {
+  for (const AddressRange reach :
+       {needed.Intersect(request.preferred), needed, AddressRange::Everything()}) {
     request.reach = reach;
     if (!AllocateWithinReach(request, result)) continue;
     result.arena = shared_from_this();
@@ -93,14 +102,18 @@ bool Arena::AllocateWithinReach(const MemoryRequest& request, Allocation& result
   const bool is_large = request.grows && !os::AddressSpaceIsLimited();
   try {
     // Only a library tries again with less, since it must stay near its earlier links.
-    for (uint64_t size = is_large ? kLibraryRegionSize : region_size_; size >= std::min(region_size_, kDefaultRegionSize); size /= 2) {
+    for (uint64_t size = is_large ? kLibraryRegionSize : region_size_;
+         size >= std::min(region_size_, kDefaultRegionSize); size /= 2) {
       const uint64_t code_size = os::RoundUpToPage(size / (is_large ? 4 : 2));
       const uint64_t data_size = os::RoundUpToPage(size - code_size);
       if (least_code > code_size || least_data > data_size) break;
-      if (AllocateInNewRegion(request.grows ? Use::kLibraries : Use::kModules, code_size, data_size, request, result)) return true;
+      if (AllocateInNewRegion(request.grows ? Use::kLibraries : Use::kModules, code_size, data_size,
+                              request, result))
+        return true;
       if (!request.grows) break;
     }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a limit may still allow the smallest region.
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): a limit may still allow the smallest region.
   }
   try {
     return AllocateInNewRegion(Use::kOneImage, least_code, least_data, request, result);
@@ -126,11 +139,14 @@ bool Arena::AllocateInExistingRegion(const MemoryRequest& request, Allocation& r
   return false;
 }
 
-bool Arena::AllocateInNewRegion(Use use, uint64_t code_size, uint64_t data_size, const MemoryRequest& request, Allocation& result) {
+bool Arena::AllocateInNewRegion(Use use, uint64_t code_size, uint64_t data_size,
+                                const MemoryRequest& request, Allocation& result) {
   // Another thread may map the chosen address first.
   constexpr int kAttempts = 3;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    auto space = system_.Reserve({code_size, data_size, data_size - (request.data_size - request.near_data_size), request.reach});
+    auto space =
+        system_.Reserve({code_size, data_size,
+                         data_size - (request.data_size - request.near_data_size), request.reach});
     if (!space) break;
     auto region = std::make_unique<Region>(use, std::move(space));  // Destroyed after the lock is.
     const auto lock = system_.Lock();
@@ -158,7 +174,9 @@ void Arena::Give(const Allocation& allocation) {
   Region& region = *allocation.region;
   region.Give(allocation.code, allocation.data, &region == regions_.front().get());
   if (region.code_in_use > 0 || policy_ == EmptyRegions::kKeepAll) return;
-  const auto is_spare = [&](const auto& other) { return other->code_in_use == 0 && other->use == region.use; };
+  const auto is_spare = [&](const auto& other) {
+    return other->code_in_use == 0 && other->use == region.use;
+  };
   if (region.use != Use::kOneImage && std::ranges::count_if(regions_, is_spare) == 1) return;
   const auto entry = std::ranges::find(regions_, &region, &std::unique_ptr<Region>::get);
   released = std::move(*entry);

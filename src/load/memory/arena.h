@@ -14,7 +14,8 @@
 namespace orclink::load {
 
 struct MemoryRequest : link::MemoryNeeds {
-  // A library that will grow needs free space beside it, and would like to stay near its earlier links.
+  // A library that will grow needs free space beside it, and would like to stay near its earlier
+  // links.
   bool grows = false;
   uint64_t earlier_code = 0;
   AddressRange preferred = AddressRange::Everything();
@@ -55,7 +56,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   bool AllocateWithinReach(const MemoryRequest& request, Allocation& result);
   bool AllocateInExistingRegion(const MemoryRequest& request, Allocation& result);
-  bool AllocateInNewRegion(Use use, uint64_t code_size, uint64_t data_size, const MemoryRequest& request, Allocation& result);
+  bool AllocateInNewRegion(Use use, uint64_t code_size, uint64_t data_size,
+                           const MemoryRequest& request, Allocation& result);
   void MoveToFront(size_t index);
   void Give(const Allocation& allocation);
 

@@ -14,13 +14,17 @@ constexpr uint64_t kMostWarmData = kMiB;
 constexpr uint64_t kCheaperToDiscard = 64 * kKiB;
 
 void Widen(AddressRange& extent, AddressRange more) {
-  extent = extent.empty() ? more : AddressRange{std::min(extent.begin, more.begin), std::max(extent.end, more.end)};
+  extent = extent.empty()
+               ? more
+               : AddressRange{std::min(extent.begin, more.begin), std::max(extent.end, more.end)};
 }
 
 }  // namespace
 
 CodePool::CodePool(os::Reservation& space)
-    : space_(space), free_(space.code, os::PageSize()), warm_pages_(space.code.size() / os::PageSize()) {}
+    : space_(space),
+      free_(space.code, os::PageSize()),
+      warm_pages_(space.code.size() / os::PageSize()) {}
 
 AddressRange CodePool::Take(uint64_t size, uint64_t alignment) {
   if (window_.size() < size || window_.begin % alignment != 0) MoveWindow(size, alignment);
@@ -89,14 +93,16 @@ AddressRange DataPool::Take(uint64_t size, uint64_t alignment) {
 
 void DataPool::Clear(AddressRange range) {
   AddressRange discarded = os::WholePages(range);
-  if (discarded.empty() || discarded.size() < kCheaperToDiscard || !os::Discard(discarded)) discarded = {range.end, range.end};
+  if (discarded.empty() || discarded.size() < kCheaperToDiscard || !os::Discard(discarded))
+    discarded = {range.end, range.end};
   std::memset(AsPointer(range.begin), 0, discarded.begin - range.begin);
   std::memset(AsPointer(discarded.end), 0, range.end - discarded.end);
 }
 
 void DataPool::Give(AddressRange cleared, bool may_stay_warm) {
   const AddressRange run = free_.Give(cleared);
-  const AddressRange touched{AlignDown(cleared.begin, os::PageSize()), os::RoundUpToPage(cleared.end)};
+  const AddressRange touched{AlignDown(cleared.begin, os::PageSize()),
+                             os::RoundUpToPage(cleared.end)};
   if (may_stay_warm && warm_size_ + cleared.size() <= kMostWarmData) {
     warm_size_ += cleared.size();
     Widen(warm_extent_, touched);

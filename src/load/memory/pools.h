@@ -14,7 +14,8 @@ namespace orclink::load {
 //
 // Freed pages stay executable, so that they merge with their neighbours into one mapping; changing
 // them would use up vm.max_map_count when modules are dropped alternately. Pages are handed out
-// from a window that one mprotect made writable, so a load pays only for the call that seals its own.
+// from a window that one mprotect made writable, so a load pays only for the call that seals its
+// own.
 class CodePool {
  public:
   explicit CodePool(os::Reservation& space);
@@ -42,7 +43,8 @@ class DataPool {
   // A cache line, so that modules on different threads do not share one.
   static constexpr uint64_t kGranule = 64;
 
-  explicit DataPool(os::Reservation& space) : space_(space), free_(space.data, kGranule), writable_end_(space.data.begin) {}
+  explicit DataPool(os::Reservation& space)
+      : space_(space), free_(space.data, kGranule), writable_end_(space.data.begin) {}
 
   // Empty if the pool is full.
   AddressRange Take(uint64_t size, uint64_t alignment);

@@ -14,7 +14,8 @@
 // glibc's forms that take the owner's __dso_handle; no header declares them.
 extern "C" {
 int LibcAtQuickExit(void (*handler)(), void* owner) asm("__cxa_at_quick_exit");
-int LibcAtFork(void (*prepare)(), void (*parent)(), void (*child)(), void* owner) asm("__register_atfork");
+int LibcAtFork(void (*prepare)(), void (*parent)(), void (*child)(),
+               void* owner) asm("__register_atfork");
 }
 
 namespace orclink::os {
@@ -23,7 +24,9 @@ namespace {
 // glibc passes these to every constructor, and some runtimes read them.
 constinit std::pair<int, char**> program_arguments;
 
-[[gnu::constructor]] void RememberProgramArguments(int count, char** values) { program_arguments = {count, values}; }
+[[gnu::constructor]] void RememberProgramArguments(int count, char** values) {
+  program_arguments = {count, values};
+}
 
 int AtQuickExit(void (*handler)(), ModuleServices* module) {
   module->owns_system_handlers = true;
@@ -51,21 +54,30 @@ struct ThreadExit {
 };
 
 int AtThreadExit(void (*destructor)(void*), void* object, ModuleServices* module) {
-  return abi::__cxa_thread_atexit(ThreadExit::Run, new ThreadExit{module->KeepLoaded(), destructor, object}, &program_arguments);
+  return abi::__cxa_thread_atexit(ThreadExit::Run,
+                                  new ThreadExit{module->KeepLoaded(), destructor, object},
+                                  &program_arguments);
 }
 
-void* LookUpWithVersion(void* handle, const char* name, const char* version, ModuleServices* module) {
-  const auto ask = [&](void* library) { return version ? dlvsym(library, name, version) : dlsym(library, name); };
+void* LookUpWithVersion(void* handle, const char* name, const char* version,
+                        ModuleServices* module) {
+  const auto ask = [&](void* library) {
+    return version ? dlvsym(library, name, version) : dlsym(library, name);
+  };
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) return ask(handle);
   const ProcessScope& process = LinuxSystem::Get().scope;
   if (void* address = handle == RTLD_DEFAULT ? ask(process.global) : nullptr) return address;
   dlerror();
-  if (const auto address = module->FindDefinition(name, /*skip_own=*/handle == RTLD_NEXT)) return AsPointer(*address);
-  const auto symbol = static_cast<LinuxScope&>(module->host()).FindAfterModule(Name(name), version ? version : "");
+  if (const auto address = module->FindDefinition(name, /*skip_own=*/handle == RTLD_NEXT))
+    return AsPointer(*address);
+  const auto symbol =
+      static_cast<LinuxScope&>(module->host()).FindAfterModule(Name(name), version ? version : "");
   return symbol ? AsPointer(symbol->address) : ask(process.runtimes);  // That sets dlerror's text.
 }
 
-void* LookUpAnyVersion(void* handle, const char* name, ModuleServices* module) { return LookUpWithVersion(handle, name, nullptr, module); }
+void* LookUpAnyVersion(void* handle, const char* name, ModuleServices* module) {
+  return LookUpWithVersion(handle, name, nullptr, module);
+}
 
 }  // namespace
 
@@ -80,18 +92,22 @@ std::vector<Builtin> LinuxSystem::ListBuiltins() {
       {"dlsym", AsAddress(&LookUpAnyVersion), 2},
       {"dlvsym", AsAddress(&LookUpWithVersion), 3},
   };
-  for (const auto& more : {PosixSystem::ListBuiltins(), ListCpuBuiltins()}) builtins.insert(builtins.end(), more.begin(), more.end());
+  for (const auto& more : {PosixSystem::ListBuiltins(), ListCpuBuiltins()})
+    builtins.insert(builtins.end(), more.begin(), more.end());
   return builtins;
 }
 
 // Of operator new and delete, the forms that only return their argument are left out.
 bool LinuxSystem::IsAllocatorFunction(Name name) {
-  constexpr auto kFunctions = std::to_array<std::string_view>({"malloc", "calloc", "realloc", "reallocarray", "free", "aligned_alloc", "memalign",
+  constexpr auto kFunctions = std::to_array<std::string_view>(
+      {"malloc", "calloc", "realloc", "reallocarray", "free", "aligned_alloc", "memalign",
        "posix_memalign", "valloc", "pvalloc", "malloc_usable_size"});
   const std::string_view text = name.text();
   if (!text.starts_with("_Z")) return std::ranges::count(kFunctions, text) > 0;
-  const bool is_new = (text.starts_with("_Znwm") || text.starts_with("_Znam")) && !text.ends_with("Pv");
-  return is_new || ((text.starts_with("_ZdlPv") || text.starts_with("_ZdaPv")) && !text.ends_with("S_"));
+  const bool is_new =
+      (text.starts_with("_Znwm") || text.starts_with("_Znam")) && !text.ends_with("Pv");
+  return is_new ||
+         ((text.starts_with("_ZdlPv") || text.starts_with("_ZdaPv")) && !text.ends_with("S_"));
 }
 
 // The build installs its compiler's libgcc.a here.
@@ -100,7 +116,8 @@ std::string LinuxSystem::HelperArchivePath() const {
 }
 
 void LinuxSystem::RunConstructor(uint64_t address) {
-  AsPointer<void (*)(int, char**, char**)>(address)(program_arguments.first, program_arguments.second, environ);
+  AsPointer<void (*)(int, char**, char**)>(address)(program_arguments.first,
+                                                    program_arguments.second, environ);
 }
 
 }  // namespace orclink::os

@@ -20,7 +20,9 @@ namespace {
 // Each dlclose walks all the open libraries, so closing thousands would stall one load.
 constexpr size_t kMostClosedPerLoad = 4;
 
-[[noreturn]] void FailSystemCall(const char* call) { Fail(call, " failed: ", std::strerror(errno)); }
+[[noreturn]] void FailSystemCall(const char* call) {
+  Fail(call, " failed: ", std::strerror(errno));
+}
 
 void WriteAt(const File& file, std::string_view content, uint64_t offset) {
   for (ssize_t written = 0; !content.empty(); content.remove_prefix(written), offset += written) {
@@ -37,7 +39,8 @@ std::string UniquePathOf(const File& file) {
     FailSystemCall("orclink needs /proc, but reading /proc/thread-self");
   }
   std::string path = Concat("/proc/", thread.data(), "/fd/");
-  for (uint64_t serial = LinuxSystem::Get().next_serial++; serial > 0; serial /= 2) path += serial % 2 ? "./" : "/";
+  for (uint64_t serial = LinuxSystem::Get().next_serial++; serial > 0; serial /= 2)
+    path += serial % 2 ? "./" : "/";
   return Concat(path, file.descriptor);
 }
 
@@ -46,7 +49,8 @@ void UnmapFile(const File& file) {
   struct stat status{};
   if (fstat(file.descriptor, &status) != 0) return;
   ForEachMapping([&](const Mapping& mapping) {
-    if (mapping.inode == status.st_ino && mapping.device == status.st_dev) munmap(AsPointer(mapping.range.begin), mapping.range.size());
+    if (mapping.inode == status.st_ino && mapping.device == status.st_dev)
+      munmap(AsPointer(mapping.range.begin), mapping.range.size());
   });
 }
 
@@ -60,7 +64,8 @@ void RunBeforeConstructors() {
 
 }  // namespace
 
-Carrier::Carrier(const CarrierPlan& plan, FunctionRef<Error(const std::string&)> explain) : handle_(1) {
+Carrier::Carrier(const CarrierPlan& plan, FunctionRef<Error(const std::string&)> explain)
+    : handle_(1) {
   const CarrierFile layout(plan, plan.before_constructors ? AsAddress(&RunBeforeConstructors) : 0);
   const File file(memfd_create("orclink", MFD_CLOEXEC));
   if (file.descriptor < 0) FailSystemCall("memfd_create");
@@ -75,7 +80,8 @@ Carrier::Carrier(const CarrierPlan& plan, FunctionRef<Error(const std::string&)>
     if (handle()) break;
     const int code = errno;
     UnmapFile(file);
-    if (code == EMFILE || code == ENFILE || code == EACCES) Fail("dlopen of a memfd failed: ", reason);
+    if (code == EMFILE || code == ENFILE || code == EACCES)
+      Fail("dlopen of a memfd failed: ", reason);
     // Dropped carriers may hold the address space or the static TLS that this one needs.
     if (is_last_try || !LinuxSystem::Get().has_dropped_carriers) throw explain(reason);
     LinuxSystem::Get().ReleaseDropped(/*everything=*/true);
@@ -90,7 +96,8 @@ Carrier::Carrier(const CarrierPlan& plan, FunctionRef<Error(const std::string&)>
   segment_address = base + layout.segment;
   reserved = {base + layout.reserved, base + layout.reserved + plan.reserved_size};
   answers_ = AsPointer<const uint64_t*>(base + layout.answers);
-  data_header_ = AsPointer<Elf64_Phdr*>(base + sizeof(Elf64_Ehdr)) + CarrierFile::kProgramHeaders - 1;
+  data_header_ =
+      AsPointer<Elf64_Phdr*>(base + sizeof(Elf64_Ehdr)) + CarrierFile::kProgramHeaders - 1;
 }
 
 Carrier::~Carrier() {
@@ -117,7 +124,8 @@ void LinuxSystem::ReleaseDropped(bool everything) {
     auto& [large, small] = dropped_carriers;
     handles.swap(large);
     const size_t count = everything ? small.size() : std::min(small.size(), kMostClosedPerLoad);
-    handles.splice(handles.end(), small, small.begin(), std::next(small.begin(), static_cast<ptrdiff_t>(count)));
+    handles.splice(handles.end(), small, small.begin(),
+                   std::next(small.begin(), static_cast<ptrdiff_t>(count)));
     has_dropped_carriers = !small.empty();
   }
   for (void* handle : handles) {

@@ -1,6 +1,6 @@
 // A carrier is a shared library with no code, written to a memfd and opened with dlopen. It gets
-// from glibc what only a library can have: a place in every unwinder's search, thread-local storage,
-// and a lookup scope that other libraries share.
+// from glibc what only a library can have: a place in every unwinder's search, thread-local
+// storage, and a lookup scope that other libraries share.
 #pragma once
 
 #include <elf.h>

@@ -23,7 +23,8 @@ CarrierFile::CarrierFile(const CarrierPlan& plan, uint64_t initializer) {
   WriteDynamicTables(plan, initializer);
   segment = AlignUp(bytes.size(), plan.segment_alignment);
   // Only a thread-local block's initial values need to be mapped, not its zeros.
-  reserved = RoundUpToPage(segment + (plan.segment_type == PT_TLS ? plan.segment_content.size() : plan.segment_size));
+  reserved = RoundUpToPage(
+      segment + (plan.segment_type == PT_TLS ? plan.segment_content.size() : plan.segment_size));
   WriteHeaders(plan);
 }
 
@@ -41,7 +42,9 @@ void CarrierFile::WriteDynamicTables(const CarrierPlan& plan, uint64_t initializ
   };
   std::vector<Elf64_Dyn> entries;
   const auto add_entry = [&](int64_t tag, uint64_t value) { entries.push_back({tag, {value}}); };
-  const auto add_table = [&](int64_t tag, const auto& table) { add_entry(tag, plan.preferred_address + Append(BytesOf(table))); };
+  const auto add_table = [&](int64_t tag, const auto& table) {
+    add_entry(tag, plan.preferred_address + Append(BytesOf(table)));
+  };
   for (const std::string& library : plan.needed) add_entry(DT_NEEDED, add_string(library));
 
   std::vector<Elf64_Sym> symbols(1);
@@ -49,22 +52,28 @@ void CarrierFile::WriteDynamicTables(const CarrierPlan& plan, uint64_t initializ
   std::vector<uint32_t> chains(1);
   for (const Export& symbol : plan.exports) {
     const int type = symbol.is_thread_local ? STT_TLS : (symbol.is_code ? STT_FUNC : STT_OBJECT);
-    chains.push_back(std::exchange(buckets[format::elf::SystemVHash(symbol.name) % buckets.size()], symbols.size()));
-    symbols.push_back({add_string(symbol.name), static_cast<uint8_t>(ELF64_ST_INFO(STB_GLOBAL, type)), STV_DEFAULT,
-                       static_cast<uint16_t>(symbol.is_thread_local ? 1 : SHN_ABS), symbol.address, symbol.size});
+    chains.push_back(std::exchange(buckets[format::elf::SystemVHash(symbol.name) % buckets.size()],
+                                   symbols.size()));
+    symbols.push_back({add_string(symbol.name),
+                       static_cast<uint8_t>(ELF64_ST_INFO(STB_GLOBAL, type)), STV_DEFAULT,
+                       static_cast<uint16_t>(symbol.is_thread_local ? 1 : SHN_ABS), symbol.address,
+                       symbol.size});
   }
   std::vector<uint16_t> versions(symbols.size(), VER_NDX_GLOBAL);
   std::vector<VersionNeed> needs;
   std::vector<Elf64_Rela> relocations;
   for (const auto& [type, symbol, addend] : plan.queries) {
     relocations.push_back({plan.preferred_address + answers + kAnswerSize * relocations.size(),
-                           ELF64_R_INFO(symbol.name.empty() ? 0 : symbols.size(), type), static_cast<int64_t>(addend)});
+                           ELF64_R_INFO(symbol.name.empty() ? 0 : symbols.size(), type),
+                           static_cast<int64_t>(addend)});
     if (symbol.name.empty()) continue;
     symbols.push_back({add_string(symbol.name), ELF64_ST_INFO(STB_WEAK, STT_TLS)});
     versions.push_back(symbol.version.empty() ? VER_NDX_GLOBAL : needs.size() + 2);
     if (symbol.version.empty()) continue;
-    needs.push_back({{VER_NEED_CURRENT, 1, add_string(symbol.library), sizeof(Elf64_Verneed), sizeof(VersionNeed)},
-                     {format::elf::SystemVHash(symbol.version), 0, versions.back(), add_string(symbol.version), 0}});
+    needs.push_back({{VER_NEED_CURRENT, 1, add_string(symbol.library), sizeof(Elf64_Verneed),
+                      sizeof(VersionNeed)},
+                     {format::elf::SystemVHash(symbol.version), 0, versions.back(),
+                      add_string(symbol.version), 0}});
   }
   if (!needs.empty()) {
     needs.back().library.vn_next = 0;
@@ -78,7 +87,8 @@ void CarrierFile::WriteDynamicTables(const CarrierPlan& plan, uint64_t initializ
     add_entry(DT_FLAGS_1, DF_1_INITFIRST);
   }
   chains.resize(symbols.size());
-  std::vector<uint32_t> hash = {static_cast<uint32_t>(buckets.size()), static_cast<uint32_t>(chains.size())};
+  std::vector<uint32_t> hash = {static_cast<uint32_t>(buckets.size()),
+                                static_cast<uint32_t>(chains.size())};
   for (const auto* part : {&buckets, &chains}) hash.insert(hash.end(), part->begin(), part->end());
   add_table(DT_HASH, hash);
   add_table(DT_SYMTAB, symbols);
@@ -93,20 +103,33 @@ void CarrierFile::WriteDynamicTables(const CarrierPlan& plan, uint64_t initializ
 }
 
 void CarrierFile::WriteHeaders(const CarrierPlan& plan) {
-  const auto header = [&](uint32_t type, uint32_t flags, uint64_t offset, uint64_t file_size, uint64_t size, uint64_t alignment) {
+  const auto header = [&](uint32_t type, uint32_t flags, uint64_t offset, uint64_t file_size,
+                          uint64_t size, uint64_t alignment) {
     // Some versions of glibc refuse an offset past the end of the file, even with no content.
-    return Elf64_Phdr{type, flags, flags == 0 ? 0 : offset, plan.preferred_address + offset, kCarrierMark, file_size, size, alignment};
+    return Elf64_Phdr{type,
+                      flags,
+                      flags == 0 ? 0 : offset,
+                      plan.preferred_address + offset,
+                      kCarrierMark,
+                      file_size,
+                      size,
+                      alignment};
   };
   const uint64_t content_size = plan.segment_content.size();
   const uint64_t dynamic_size = bytes.size() - dynamic;
   WriteAs(bytes.data(), format::elf::SharedLibraryHeader(HostMachine(), kProgramHeaders));
-  WriteAs(bytes.data() + sizeof(Elf64_Ehdr), std::array<Elf64_Phdr, kProgramHeaders>{
-      header(PT_LOAD, PF_R | PF_W, 0, content_size > 0 ? segment + content_size : bytes.size(), reserved, PageSize()),
-      header(plan.reserved_size > 0 ? PT_LOAD : PT_NULL, 0, reserved, 0, plan.reserved_size, PageSize()),
-      header(PT_DYNAMIC, PF_R | PF_W, dynamic, dynamic_size, dynamic_size, 8),
-      header(plan.segment_type, PF_R, segment, content_size, plan.segment_size, plan.segment_alignment),
-      header(PT_GNU_STACK, PF_R | PF_W, 0, 0, 0, 16),  // Or glibc makes every stack executable.
-      header(PT_NULL, PF_R | PF_W, 0, 0, 0, PageSize())});
+  WriteAs(
+      bytes.data() + sizeof(Elf64_Ehdr),
+      std::array<Elf64_Phdr, kProgramHeaders>{
+          header(PT_LOAD, PF_R | PF_W, 0, content_size > 0 ? segment + content_size : bytes.size(),
+                 reserved, PageSize()),
+          header(plan.reserved_size > 0 ? PT_LOAD : PT_NULL, 0, reserved, 0, plan.reserved_size,
+                 PageSize()),
+          header(PT_DYNAMIC, PF_R | PF_W, dynamic, dynamic_size, dynamic_size, 8),
+          header(plan.segment_type, PF_R, segment, content_size, plan.segment_size,
+                 plan.segment_alignment),
+          header(PT_GNU_STACK, PF_R | PF_W, 0, 0, 0, 16),  // Or glibc makes every stack executable.
+          header(PT_NULL, PF_R | PF_W, 0, 0, 0, PageSize())});
 }
 
 }  // namespace orclink::os

@@ -27,7 +27,8 @@ constexpr uint64_t kLargestUnpackedSection = kGiB;
 constexpr size_t kMostDebugSectionNames = 100;  // DWARF has about twenty.
 
 // Undoes -gz: an ELF compression header, or in a .zdebug section "ZLIB" and a big-endian size.
-std::optional<std::string> Unpack(std::string_view name, const Elf64_Shdr& section, std::string_view bytes) {
+std::optional<std::string> Unpack(std::string_view name, const Elf64_Shdr& section,
+                                  std::string_view bytes) {
   namespace compression = llvm::compression;
   Elf64_Chdr header{.ch_type = ELFCOMPRESS_ZLIB};
   if (section.sh_flags & SHF_COMPRESSED) {
@@ -39,10 +40,12 @@ std::optional<std::string> Unpack(std::string_view name, const Elf64_Shdr& secti
   } else {
     return std::string(bytes);
   }
-  const auto format = header.ch_type == ELFCOMPRESS_ZLIB ? compression::Format::Zlib : compression::Format::Zstd;
+  const auto format =
+      header.ch_type == ELFCOMPRESS_ZLIB ? compression::Format::Zlib : compression::Format::Zstd;
   llvm::SmallVector<uint8_t, 0> unpacked;
   if (header.ch_size > kLargestUnpackedSection || compression::getReasonIfUnsupported(format) ||
-      llvm::errorToBool(compression::decompress(format, llvm::arrayRefFromStringRef(bytes), unpacked, header.ch_size))) {
+      llvm::errorToBool(compression::decompress(format, llvm::arrayRefFromStringRef(bytes),
+                                                unpacked, header.ch_size))) {
     return std::nullopt;
   }
   return llvm::toStringRef(unpacked).str();
@@ -53,7 +56,8 @@ std::optional<std::string> Unpack(std::string_view name, const Elf64_Shdr& secti
 // where the relocation covers only half.
 void MakeThreadLocalUnreadable(std::string& dwarf, uint64_t site) {
   constexpr char kConst8u = 0x0e;  // DW_OP_const8u
-  if (site > 0 && dwarf[site - 1] == kConst8u && dwarf.size() - site >= 8) WriteAs(&dwarf[site], uint64_t{1} << 55);
+  if (site > 0 && dwarf[site - 1] == kConst8u && dwarf.size() - site >= 8)
+    WriteAs(&dwarf[site], uint64_t{1} << 55);
 }
 
 class DebugLinker {
@@ -64,7 +68,8 @@ class DebugLinker {
     AddMemory(".text", {view.code.begin, view.stubs.begin}, SHF_EXECINSTR);
     AddMemory(".plt", view.stubs, SHF_EXECINSTR);
     AddMemory(".rodata", {view.stubs.end, view.code.end}, 0);
-    AddMemory(".data", view.data.empty() ? AddressRange{view.code.end, view.code.end} : view.data, SHF_WRITE);
+    AddMemory(".data", view.data.empty() ? AddressRange{view.code.end, view.code.end} : view.data,
+              SHF_WRITE);
     for (const PlacedObject& placed : view.objects) {
       const auto& object = static_cast<const ElfObject&>(*placed.object);
       AddSymbols(placed);
@@ -72,7 +77,8 @@ class DebugLinker {
       for (size_t index = 0; index < pieces_.size(); ++index) Join(placed, object, index);
       for (size_t index = 0; index < pieces_.size(); ++index) {
         const Elf64_Shdr table = object.HeaderOf(index);
-        if (table.sh_type == SHT_RELA && table.sh_info < pieces_.size()) Relocate(placed, object.ContentOf(table), pieces_[table.sh_info]);
+        if (table.sh_type == SHT_RELA && table.sh_info < pieces_.size())
+          Relocate(placed, object.ContentOf(table), pieces_[table.sh_info]);
       }
     }
   }
@@ -85,11 +91,18 @@ class DebugLinker {
       header.sh_size = content.size();
       sections_.push_back(header);
     };
-    for (const auto& [name, content] : joined_) add_section({AddName(name), SHT_PROGBITS, 0, AddressOf(name)}, content);
-    const auto globals = std::ranges::stable_partition(symbols_, [](const Elf64_Sym& symbol) { return ELF64_ST_BIND(symbol.st_info) == STB_LOCAL; });
+    for (const auto& [name, content] : joined_)
+      add_section({AddName(name), SHT_PROGBITS, 0, AddressOf(name)}, content);
+    const auto globals = std::ranges::stable_partition(symbols_, [](const Elf64_Sym& symbol) {
+      return ELF64_ST_BIND(symbol.st_info) == STB_LOCAL;
+    });
     const auto names_index = static_cast<uint16_t>(sections_.size() + 1);
-    add_section({.sh_name = AddName(".symtab"), .sh_type = SHT_SYMTAB, .sh_link = names_index,
-                 .sh_info = static_cast<uint32_t>(symbols_.size() - globals.size()), .sh_entsize = sizeof(Elf64_Sym)}, BytesOf(symbols_));
+    add_section({.sh_name = AddName(".symtab"),
+                 .sh_type = SHT_SYMTAB,
+                 .sh_link = names_index,
+                 .sh_info = static_cast<uint32_t>(symbols_.size() - globals.size()),
+                 .sh_entsize = sizeof(Elf64_Sym)},
+                BytesOf(symbols_));
     const uint32_t own_name = AddName(".strtab");
     add_section({own_name, SHT_STRTAB}, names_);
 
@@ -111,7 +124,9 @@ class DebugLinker {
   };
 
   // The joined frames are not in memory, but must seem to be within reach of the code.
-  uint64_t AddressOf(std::string_view joined_name) const { return joined_name == ".eh_frame" ? view_.code.begin : 0; }
+  uint64_t AddressOf(std::string_view joined_name) const {
+    return joined_name == ".eh_frame" ? view_.code.begin : 0;
+  }
 
   uint32_t AddName(std::string_view name) {
     names_.append(name).push_back('\0');
@@ -119,7 +134,8 @@ class DebugLinker {
   }
 
   void AddMemory(std::string_view name, AddressRange range, uint64_t flags) {
-    sections_.push_back({AddName(name), SHT_NOBITS, SHF_ALLOC | flags, range.begin, 0, range.size()});
+    sections_.push_back(
+        {AddName(name), SHT_NOBITS, SHF_ALLOC | flags, range.begin, 0, range.size()});
   }
 
   void AddSymbols(const PlacedObject& placed) {
@@ -127,7 +143,8 @@ class DebugLinker {
     for (size_t index = 0; index < placed.object->symbols.size(); ++index) {
       const Symbol& symbol = placed.object->symbols[index];
       const bool is_local = symbol.binding == Symbol::Binding::kLocal;
-      if (symbol.type == Symbol::Type::kFile) symbols_.push_back({AddName(symbol.name), STT_FILE, 0, SHN_ABS});
+      if (symbol.type == Symbol::Type::kFile)
+        symbols_.push_back({AddName(symbol.name), STT_FILE, 0, SHN_ABS});
       uint64_t address = placed.symbol_addresses[index];
       if (symbol.kind == Symbol::Kind::kInSection) {
         const std::optional<uint64_t> section = placed.section_addresses[symbol.section];
@@ -136,13 +153,18 @@ class DebugLinker {
       } else if (symbol.kind != Symbol::Kind::kCommon) {
         continue;
       }
-      const auto home = std::ranges::find_if(sections_, [&](const Elf64_Shdr& memory) { return address - memory.sh_addr < memory.sh_size; });
-      if (home == sections_.end() || symbol.name.empty() || symbol.type == Symbol::Type::kSection) continue;
+      const auto home = std::ranges::find_if(sections_, [&](const Elf64_Shdr& memory) {
+        return address - memory.sh_addr < memory.sh_size;
+      });
+      if (home == sections_.end() || symbol.name.empty() || symbol.type == Symbol::Type::kSection)
+        continue;
       int type = home->sh_flags & SHF_EXECINSTR ? STT_FUNC : STT_OBJECT;
       if (symbol.type == Symbol::Type::kIndirectFunction) type = STT_GNU_IFUNC;
       if (is_local && symbol.type == Symbol::Type::kNone) type = STT_NOTYPE;
-      symbols_.push_back({AddName(symbol.name), static_cast<uint8_t>(ELF64_ST_INFO(is_local ? STB_LOCAL : STB_GLOBAL, type)), 0,
-                          static_cast<uint16_t>(home - sections_.begin()), address, symbol.size});
+      symbols_.push_back(
+          {AddName(symbol.name),
+           static_cast<uint8_t>(ELF64_ST_INFO(is_local ? STB_LOCAL : STB_GLOBAL, type)), 0,
+           static_cast<uint16_t>(home - sections_.begin()), address, symbol.size});
     }
   }
 
@@ -155,8 +177,10 @@ class DebugLinker {
     std::optional<std::string> content;
     if (const std::optional<uint64_t> address = placed.section_addresses[index]) {
       // From the image, since a large section's pages in the input are gone.
-      if (section.role == format::Section::Role::kUnwind) content.emplace(AsPointer(*address), section.size);
-    } else if (name.starts_with(".debug_") && header.sh_type != SHT_NULL && !(header.sh_flags & SHF_EXCLUDE)) {
+      if (section.role == format::Section::Role::kUnwind)
+        content.emplace(AsPointer(*address), section.size);
+    } else if (name.starts_with(".debug_") && header.sh_type != SHT_NULL &&
+               !(header.sh_flags & SHF_EXCLUDE)) {
       content = Unpack(section.name, header, object.ContentOf(header));
     }
     if (!content || (joined_.size() >= kMostDebugSectionNames && !joined_.contains(name))) return;
@@ -169,11 +193,14 @@ class DebugLinker {
   std::optional<uint64_t> ValueOf(const PlacedObject& placed, uint32_t index) const {
     const format::Symbol& symbol = placed.object->symbols[index];
     const bool is_local = symbol.binding == format::Symbol::Binding::kLocal;
-    if (symbol.kind != format::Symbol::Kind::kInSection) return is_local ? symbol.value : placed.symbol_addresses[index];
-    if (const auto address = placed.section_addresses[symbol.section]) return *address + symbol.value;
+    if (symbol.kind != format::Symbol::Kind::kInSection)
+      return is_local ? symbol.value : placed.symbol_addresses[index];
+    if (const auto address = placed.section_addresses[symbol.section])
+      return *address + symbol.value;
     if (pieces_[symbol.section].joined) return pieces_[symbol.section].offset + symbol.value;
     // Another copy of a function has frames and lines of its own, but a variable is shared.
-    return is_local || IsInCode(placed, symbol) ? std::nullopt : std::optional(placed.symbol_addresses[index]);
+    return is_local || IsInCode(placed, symbol) ? std::nullopt
+                                                : std::optional(placed.symbol_addresses[index]);
   }
 
   static bool IsInCode(const PlacedObject& placed, const format::Symbol& symbol) {
@@ -188,16 +215,23 @@ class DebugLinker {
     for (; table.size() >= sizeof(Elf64_Rela); table.remove_prefix(sizeof(Elf64_Rela))) {
       const auto [offset, info, addend] = ReadAs<Elf64_Rela>(table.data());
       const uint32_t index = ELF64_R_SYM(info);
-      if (ELF64_R_TYPE(info) >= HostMachine().relocation_types.size() || index >= placed.object->symbols.size()) continue;
+      if (ELF64_R_TYPE(info) >= HostMachine().relocation_types.size() ||
+          index >= placed.object->symbols.size())
+        continue;
       const format::RelocationType& type = HostMachine().relocation_types[ELF64_R_TYPE(info)];
       const uint64_t width = type.operand.width;
-      if (type.referent == format::Referent::kNothing || offset > piece.size || width > piece.size - offset) continue;
+      if (type.referent == format::Referent::kNothing || offset > piece.size ||
+          width > piece.size - offset)
+        continue;
 
       const uint64_t site = piece.offset + offset;
       const std::optional<uint64_t> target = ValueOf(placed, index);
-      const uint64_t value = target ? *target + addend - (type.operand.IsPcRelative() ? AddressOf(name) + site : 0) : tombstone;
+      const uint64_t value =
+          target ? *target + addend - (type.operand.IsPcRelative() ? AddressOf(name) + site : 0)
+                 : tombstone;
       std::memcpy(&content[site], &value, width);
-      if (type.referent == format::Referent::kTlsBlockOffset) MakeThreadLocalUnreadable(content, site);
+      if (type.referent == format::Referent::kTlsBlockOffset)
+        MakeThreadLocalUnreadable(content, site);
       // In a discarded function's frame record, the size comes next. It must cover nothing.
       if (!target && name == ".eh_frame" && IsInCode(placed, placed.object->symbols[index])) {
         std::memset(&content[site], 0, std::min(piece.size - offset, 2 * width));

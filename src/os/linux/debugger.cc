@@ -35,7 +35,9 @@ struct GdbDescriptor {
 // and this file uses them by other names, which stay local.
 extern "C" {
 [[gnu::visibility("default")]] constinit GdbDescriptor orclink_gdb_descriptor;
-[[gnu::visibility("default"), gnu::noinline]] void OrclinkGdbHook() { asm volatile("" ::: "memory"); }
+[[gnu::visibility("default"), gnu::noinline]] void OrclinkGdbHook() {
+  asm volatile("" ::: "memory");
+}
 }
 asm(".symver orclink_gdb_descriptor, __jit_debug_descriptor@orclink_gdb");
 asm(".symver OrclinkGdbHook, __jit_debug_register_code@orclink_gdb");
@@ -54,23 +56,27 @@ std::optional<bool> ReadSwitch(const char* name) {
 }
 
 // Searches the file's full symbol table. `matches` gets addresses in the process.
-std::optional<std::pair<std::string, uint64_t>> FindSymbolInFileHolding(uint64_t address, FunctionRef<bool(std::string_view, const Elf64_Sym&)> matches) {
+std::optional<std::pair<std::string, uint64_t>> FindSymbolInFileHolding(
+    uint64_t address, FunctionRef<bool(std::string_view, const Elf64_Sym&)> matches) {
   const std::optional<LoadedFile> loaded = FileHolding(address);
   if (!loaded) return std::nullopt;
   const Buffer file = MapFile(*loaded->path ? loaded->path : "/proc/self/exe");
   std::optional<std::pair<std::string, uint64_t>> found;
   format::elf::ForEachSymbolInFile(file.bytes, [&](std::string_view name, Elf64_Sym symbol) {
     symbol.st_value += loaded->bias;
-    if (!found && symbol.st_shndx != SHN_UNDEF && matches(name, symbol)) found.emplace(name, symbol.st_value);
+    if (!found && symbol.st_shndx != SHN_UNDEF && matches(name, symbol))
+      found.emplace(name, symbol.st_value);
   });
   return found;
 }
 
 // If the program itself has a JIT, gdb takes its descriptor for a copy relocation of ours.
 GdbDescriptor* FindDescriptorThatGdbReads() {
-  const auto programs = FindSymbolInFileHolding(getauxval(AT_ENTRY), [](std::string_view name, const Elf64_Sym& symbol) {
-    return ELF64_ST_BIND(symbol.st_info) != STB_LOCAL && symbol.st_size >= sizeof(GdbDescriptor) && name == "__jit_debug_descriptor";
-  });
+  const auto programs = FindSymbolInFileHolding(
+      getauxval(AT_ENTRY), [](std::string_view name, const Elf64_Sym& symbol) {
+        return ELF64_ST_BIND(symbol.st_info) != STB_LOCAL &&
+               symbol.st_size >= sizeof(GdbDescriptor) && name == "__jit_debug_descriptor";
+      });
   return programs ? AsPointer<GdbDescriptor*>(programs->second) : &orclink_gdb_descriptor;
 }
 
@@ -78,7 +84,8 @@ class GdbRegistration final : public DebugRegistration {
  public:
   explicit GdbRegistration(std::string file) : file_(std::move(file)) {
     const auto lock = LinuxSystem::Get().Lock();
-    entry_ = {std::exchange(orclink_gdb_descriptor.first, &entry_), nullptr, file_.data(), file_.size()};
+    entry_ = {std::exchange(orclink_gdb_descriptor.first, &entry_), nullptr, file_.data(),
+              file_.size()};
     if (entry_.next) entry_.next->previous = &entry_;
     TellGdb(GdbAction::kRegister);
   }
@@ -98,7 +105,8 @@ class GdbRegistration final : public DebugRegistration {
     read.action = orclink_gdb_descriptor.action = action;
     read.subject = orclink_gdb_descriptor.subject = &entry_;
     OrclinkGdbHook();
-    if (&read != &orclink_gdb_descriptor) std::tie(read.action, read.subject) = std::tie(earlier.action, earlier.subject);
+    if (&read != &orclink_gdb_descriptor)
+      std::tie(read.action, read.subject) = std::tie(earlier.action, earlier.subject);
   }
 
   const std::string file_;
@@ -112,17 +120,21 @@ DebuggerState::Settings DebuggerState::CurrentSettings() {
   const std::optional<bool> debug = ReadSwitch("ORCLINK_DEBUG");
   const std::string status = debug ? "" : ReadProcFile("/proc/self/status");
   const bool is_traced = Contains(status, "\nTracerPid:") && !Contains(status, "\nTracerPid:\t0");
-  return settings = {FirstWordOfGdbHook(), true, ReadSwitch("ORCLINK_PERF").value_or(false), debug.value_or(is_traced), !debug};
+  return settings = {FirstWordOfGdbHook(), true, ReadSwitch("ORCLINK_PERF").value_or(false),
+                     debug.value_or(is_traced), !debug};
 }
 
-// A debugger that attaches later plants a breakpoint in the hook, which takes no system call to see.
+// A debugger that attaches later plants a breakpoint in the hook, which takes no system call to
+// see.
 bool LinuxSystem::DebuggerWantsSymbols() {
   const DebuggerState::Settings settings = debugger.CurrentSettings();
-  return settings.debug || (settings.awaits_debugger && FirstWordOfGdbHook() != settings.hook_instruction);
+  return settings.debug ||
+         (settings.awaits_debugger && FirstWordOfGdbHook() != settings.hook_instruction);
 }
 
 std::unique_ptr<DebugRegistration> LinuxSystem::TellDebugger(const DebugView& view) {
-  if (!debugger.descriptor_that_gdb_reads) debugger.descriptor_that_gdb_reads = FindDescriptorThatGdbReads();
+  if (!debugger.descriptor_that_gdb_reads)
+    debugger.descriptor_that_gdb_reads = FindDescriptorThatGdbReads();
   return std::make_unique<GdbRegistration>(LinkDebugFile(view));
 }
 
@@ -139,16 +151,19 @@ void LinuxSystem::TellProfiler(std::span<const NamedCode> functions) {
   }
   if (lines.empty()) return;
   // Anyone may have put a link, a pipe or a file of their own at that path.
-  const File file(open(Concat("/tmp/perf-", getpid(), ".map").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600));
+  const File file(open(Concat("/tmp/perf-", getpid(), ".map").c_str(),
+                       O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600));
   struct stat status{};
-  if (fstat(file.descriptor, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid()) {
+  if (fstat(file.descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
+      status.st_uid == geteuid()) {
     // In one write, so that no other writer's line lands inside ours.
     std::ignore = write(file.descriptor, lines.data(), lines.size());
   }
 }
 
 std::string LinuxSystem::NameHostFunction(uint64_t address) {
-  const auto found = FindSymbolInFileHolding(address, [&](std::string_view, const Elf64_Sym& symbol) {
+  const auto found = FindSymbolInFileHolding(address, [&](std::string_view,
+                                                          const Elf64_Sym& symbol) {
     return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - symbol.st_value < symbol.st_size;
   });
   return found ? Demangled(found->first) : "";

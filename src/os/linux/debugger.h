@@ -1,5 +1,5 @@
-// gdb's JIT interface is a list of ELF files in memory, and a hook that announces each change to it.
-// perf reads the names of code that is in no file from /tmp/perf-PID.map.
+// gdb's JIT interface is a list of ELF files in memory, and a hook that announces each change to
+// it. perf reads the names of code that is in no file from /tmp/perf-PID.map.
 #pragma once
 
 #include <atomic>

@@ -28,7 +28,9 @@ link_map& LinkMapOf(void* handle) {
 std::optional<uint64_t> LookUp(void* handle, std::string_view name, std::string_view version) {
   if (!handle) return std::nullopt;
   const std::string symbol(name);
-  const void* address = version.empty() ? dlsym(handle, symbol.c_str()) : dlvsym(handle, symbol.c_str(), std::string(version).c_str());
+  const void* address = version.empty()
+                            ? dlsym(handle, symbol.c_str())
+                            : dlvsym(handle, symbol.c_str(), std::string(version).c_str());
   if (address) return AsAddress(address);
   dlerror();
   return std::nullopt;
@@ -43,13 +45,21 @@ std::optional<LoadedFile> FindLoadedFile(FunctionRef<bool(const LoadedFile&)> ma
     auto& [accepts, file] = *static_cast<Search*>(state);
     // Another thread may be about to erase a carrier's name, and to reuse the descriptor in it.
     const bool is_carrier = info->dlpi_phnum > 0 && info->dlpi_phdr->p_paddr == kCarrierMark;
-    file = {is_carrier ? "" : info->dlpi_name, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}, {UINT64_MAX, 0}, info->dlpi_tls_modid};
+    file = {is_carrier ? "" : info->dlpi_name,
+            info->dlpi_addr,
+            {info->dlpi_phdr, info->dlpi_phnum},
+            {UINT64_MAX, 0},
+            info->dlpi_tls_modid};
     // A reservation's last header changes while images are placed.
     if (is_carrier) file.segments = file.segments.first(file.segments.size() - 1);
     for (const Elf64_Phdr& segment : file.segments) {
       const uint64_t begin = file.bias + segment.p_vaddr;
-      if (segment.p_type == PT_TLS) file.tls = {AsAddress(info->dlpi_tls_data), AsAddress(info->dlpi_tls_data) + segment.p_memsz};
-      if (segment.p_type == PT_LOAD) file.extent = {std::min(file.extent.begin, begin), std::max(file.extent.end, begin + segment.p_memsz)};
+      if (segment.p_type == PT_TLS)
+        file.tls = {AsAddress(info->dlpi_tls_data),
+                    AsAddress(info->dlpi_tls_data) + segment.p_memsz};
+      if (segment.p_type == PT_LOAD)
+        file.extent = {std::min(file.extent.begin, begin),
+                       std::max(file.extent.end, begin + segment.p_memsz)};
     }
     return accepts(file) ? 1 : 0;
   };

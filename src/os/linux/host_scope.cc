@@ -38,7 +38,9 @@ std::vector<std::string> LinuxScope::OpenUnlessTheyNeed(NameFilter module_define
   NameTable<bool> seen;
   for (const NamedLibrary& library : search_.unopened) {
     library.tables.ForEachReference([&](std::string_view name, bool has_own) {
-      if (module_defines(name, has_own) && seen.Insert(name).second && !Process().FindGlobal(name, {})) needed.emplace_back(name);
+      if (module_defines(name, has_own) && seen.Insert(name).second &&
+          !Process().FindGlobal(name, {}))
+        needed.emplace_back(name);
     });
   }
   if (needed.empty() && !search_.unopened.empty()) Open({});
@@ -69,12 +71,15 @@ void LinuxScope::Open(CarrierPlan plan) {
   if (!is_alone || !OpenLibrary(libraries.front(), RTLD_NOW)) {
     std::ranges::move(NeededPaths(), std::back_inserter(plan.needed));
     Carrier(plan, [&](const std::string& reason) {
-      return Error(Concat("cannot open library ", Printable(search_.unopened.front().word), libraries.size() > 1 ? " with the others: " : ": ", reason));
+      return Error(Concat("cannot open library ", Printable(search_.unopened.front().word),
+                          libraries.size() > 1 ? " with the others: " : ": ", reason));
     }).KeepOpen();
   }
   for (const NamedLibrary*& library : search_.shared) {
     const NamedLibrary* open = Process().FindOpenLibrary(library->word);
-    if (!open) Fail("cannot open library ", Printable(library->word), ": it was replaced while it was opened");
+    if (!open)
+      Fail("cannot open library ", Printable(library->word),
+           ": it was replaced while it was opened");
     library = open;
   }
   search_.unopened.clear();
@@ -83,7 +88,8 @@ void LinuxScope::Open(CarrierPlan plan) {
 std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local) {
   // dlsym would allocate the variable dynamically, and glibc could then no longer move it to static
   // TLS for an initial-exec reference.
-  if (used_as_thread_local && HasThreadLocal(name.text())) return HostSymbol{.is_thread_local = true};
+  if (used_as_thread_local && HasThreadLocal(name.text()))
+    return HostSymbol{.is_thread_local = true};
   auto [plain, version] = SplitVersion(name.text());
   if (plain.size() < name.text().size()) name = plain;
   for (const NamedLibrary* library : search_.shared) {
@@ -95,7 +101,9 @@ std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local)
   if (auto symbol = Process().FindGlobal(name, version)) return symbol;
   if (auto symbol = FindAfterModule(name, version)) return symbol;
   // libm.so is a linker script that adds libmvec when vectorised code needs it.
-  const auto address = plain.starts_with("_ZGV") ? LookUp(OpenLibrary("libmvec.so.1", RTLD_LAZY), plain) : (version.empty() ? FindObsolete(plain) : std::nullopt);
+  const auto address = plain.starts_with("_ZGV")
+                           ? LookUp(OpenLibrary("libmvec.so.1", RTLD_LAZY), plain)
+                           : (version.empty() ? FindObsolete(plain) : std::nullopt);
   return address ? std::optional(HostSymbol{*address}) : std::nullopt;
 }
 
@@ -108,13 +116,18 @@ std::optional<HostSymbol> LinuxScope::FindAfterModule(Name name, std::string_vie
     address = LookUp(library->handle ? library->handle : opening_, name.text(), version);
     if (address) return HostSymbol{*address, definition->is_thread_local};
   }
-  address = version.empty() ? Process().FindInRuntimes(name) : LookUp(Process().runtimes, name.text(), version);
+  address = version.empty() ? Process().FindInRuntimes(name)
+                            : LookUp(Process().runtimes, name.text(), version);
   for (const NamedLibrary* library : search_.shared) {
-    if (!address) address = LookUp(library->handle ? library->handle : opening_, name.text(), version);
+    if (!address)
+      address = LookUp(library->handle ? library->handle : opening_, name.text(), version);
   }
   if (address) return ProcessScope::Classify(*address);
-  const auto defines = [&](const NamedLibrary& library) { return library.tables.Find(name.text()).has_value(); };
-  if (!opening_ && std::ranges::any_of(search_.unopened, defines)) return HostSymbol{.is_deferred = true};
+  const auto defines = [&](const NamedLibrary& library) {
+    return library.tables.Find(name.text()).has_value();
+  };
+  if (!opening_ && std::ranges::any_of(search_.unopened, defines))
+    return HostSymbol{.is_deferred = true};
   return std::nullopt;
 }
 
@@ -124,7 +137,8 @@ std::optional<uint64_t> LinuxScope::FindObsolete(std::string_view name) const {
   std::string version;
   FindLoadedFile([&](const LoadedFile& file) {
     const auto definition = *file.path ? file.ReadTables().Find(name) : std::nullopt;
-    if (definition && definition->is_obsolete && definition->is_oldest) version = definition->version;
+    if (definition && definition->is_obsolete && definition->is_oldest)
+      version = definition->version;
     return !version.empty();
   });
   if (version.empty()) return std::nullopt;
@@ -136,15 +150,23 @@ std::optional<uint64_t> LinuxScope::FindObsolete(std::string_view name) const {
 bool LinuxScope::HasThreadLocal(std::string_view name) const {
   const CarrierPlan::Reference symbol = ReferenceTo(name);
   if (symbol.name.empty()) return false;
-  const Carrier probe({.needed = NeededPaths(), .queries = {{HostMachine().tls_module, symbol}, {HostMachine().tls_block_offset, symbol}}},
-                      [&](const std::string& reason) { return Error(Concat("cannot look for the thread-local ", Demangled(name), ": ", reason)); });
-  return FindLoadedFile([&](const LoadedFile& file) { return file.tls_module == *probe.Answer(0) && *probe.Answer(1) < file.tls.size(); }).has_value();
+  const Carrier probe(
+      {.needed = NeededPaths(),
+       .queries = {{HostMachine().tls_module, symbol}, {HostMachine().tls_block_offset, symbol}}},
+      [&](const std::string& reason) {
+        return Error(Concat("cannot look for the thread-local ", Demangled(name), ": ", reason));
+      });
+  return FindLoadedFile([&](const LoadedFile& file) {
+           return file.tls_module == *probe.Answer(0) && *probe.Answer(1) < file.tls.size();
+         })
+      .has_value();
 }
 
 CarrierPlan::Reference LinuxScope::ReferenceTo(std::string_view name) const {
   const std::string plain(SplitVersion(name).first);
   for (const NamedLibrary* library : search_.shared) {
-    if (const auto definition = library->tables.Find(plain)) return {plain, std::string(definition->version), library->word};
+    if (const auto definition = library->tables.Find(plain))
+      return {plain, std::string(definition->version), library->word};
   }
   return {plain};
 }
@@ -165,8 +187,9 @@ bool LinuxScope::LibrariesReferTo(NameFilter filter) const {
 }
 
 bool LinuxScope::IsDefinedBeforeArchive(size_t index, std::string_view name) const {
-  return std::ranges::any_of(std::span(search_.shared).first(search_.shared_before_archive[index]),
-                             [&](const NamedLibrary* library) { return library->tables.Find(name).has_value(); });
+  return std::ranges::any_of(
+      std::span(search_.shared).first(search_.shared_before_archive[index]),
+      [&](const NamedLibrary* library) { return library->tables.Find(name).has_value(); });
 }
 
 std::string LinuxScope::SupplierOf(std::string_view name) {
@@ -174,13 +197,17 @@ std::string LinuxScope::SupplierOf(std::string_view name) {
   for (const NamedLibrary& library : search_.unopened) {
     if (symbol.is_deferred && library.tables.Find(name)) return library.word;
   }
-  auto file = FindLoadedFile([&](const LoadedFile& file) { return (symbol.is_thread_local ? file.tls : file.extent).Contains(symbol.address); });
+  auto file = FindLoadedFile([&](const LoadedFile& file) {
+    return (symbol.is_thread_local ? file.tls : file.extent).Contains(symbol.address);
+  });
   // The C library forwards `time` and its kin to the kernel's code.
-  if (file && std::string_view(file->path).starts_with("linux-vdso")) file = FileHolding(AsAddress(&gnu_get_libc_version));
+  if (file && std::string_view(file->path).starts_with("linux-vdso"))
+    file = FileHolding(AsAddress(&gnu_get_libc_version));
   if (!file) return "";
   if (*file->path) return file->path;
   // A program that is not position-independent lends its own address to a library's function.
-  if (!file->ReadTables().Find(SplitVersion(name).first)) return ProcessScope::FindDefiningLibrary(name);
+  if (!file->ReadTables().Find(SplitVersion(name).first))
+    return ProcessScope::FindDefiningLibrary(name);
   return LinuxSystem::Get().NameFileHolding(file->extent.begin);
 }
 

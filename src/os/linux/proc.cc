@@ -43,7 +43,8 @@ void ForEachMapping(FunctionRef<void(const Mapping&)> visit) {
     unsigned major = 0;
     unsigned minor = 0;
     // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote these.
-    std::sscanf(line.data(), "%" SCNx64 "-%" SCNx64 " %*s %*s %x:%x %" SCNu64, &mapping.range.begin, &mapping.range.end, &major, &minor, &mapping.inode);
+    std::sscanf(line.data(), "%" SCNx64 "-%" SCNx64 " %*s %*s %x:%x %" SCNu64, &mapping.range.begin,
+                &mapping.range.end, &major, &minor, &mapping.inode);
     mapping.device = makedev(major, minor);
     visit(mapping);
   });
@@ -53,10 +54,12 @@ Error OutOfMemory(std::string_view action) {
   constexpr uint64_t kMappingsPerAttempt = 8;
   uint64_t mappings = 0;
   ForEachMapping([&](const Mapping&) { ++mappings; });
-  const uint64_t allowed = std::strtoull(ReadProcFile("/proc/sys/vm/max_map_count").c_str(), nullptr, 10);
+  const uint64_t allowed =
+      std::strtoull(ReadProcFile("/proc/sys/vm/max_map_count").c_str(), nullptr, 10);
   const std::string cause = allowed > 0 && mappings + kMappingsPerAttempt >= allowed
-          ? Concat("the process has used up its ", allowed, " memory mappings; raise vm.max_map_count")
-          : "out of memory or address space" + DescribeMemoryLimits();
+                                ? Concat("the process has used up its ", allowed,
+                                         " memory mappings; raise vm.max_map_count")
+                                : "out of memory or address space" + DescribeMemoryLimits();
   return Error(Concat("cannot ", action, ": ", cause), Error::Kind::kOutOfMemory);
 }
 

@@ -30,10 +30,12 @@ std::optional<HostSymbol> ProcessScope::FindGlobal(Name name, std::string_view v
   std::optional<HostSymbol> symbol;
   if (const Hit* hit = global_hits_.Find(name)) {
     symbol = {hit->address};
-  } else if (auto address = FindArithmeticHelper(name.text()); address || (address = LookUp(global, name.text()))) {
+  } else if (auto address = FindArithmeticHelper(name.text());
+             address || (address = LookUp(global, name.text()))) {
     symbol = Classify(*address);
     const auto file = FileHolding(*address);
-    if (file && (IsDynamicLoader(file->path) || FindOpenLibrary(file->path))) Remember(global_hits_, name, *address);
+    if (file && (IsDynamicLoader(file->path) || FindOpenLibrary(file->path)))
+      Remember(global_hits_, name, *address);
   }
   if (version.empty()) return symbol;
   const auto address = LookUp(global, name.text(), version);
@@ -48,7 +50,8 @@ std::optional<HostSymbol> ProcessScope::FindGlobal(Name name, std::string_view v
 std::optional<uint64_t> ProcessScope::FindInRuntimes(Name name) {
   if (const Hit* hit = runtime_hits_.Find(name)) return hit->address;
   const std::optional<uint64_t> address = LookUp(runtimes, name.text());
-  if (address && FileHolding(*address)) Remember(runtime_hits_, name, *address);  // A thread-local lies in no file.
+  if (address && FileHolding(*address))
+    Remember(runtime_hits_, name, *address);  // A thread-local lies in no file.
   return address;
 }
 
@@ -80,7 +83,8 @@ HostSymbol ProcessScope::Classify(uint64_t address) {
 
 const NamedLibrary* ProcessScope::FindOpenLibrary(const std::string& word) {
   if (const NamedLibrary* known = libraries_.Find(Name(word))) return known;
-  void* handle = IsDynamicLoader(word) ? runtimes : OpenLibrary(word, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  void* handle =
+      IsDynamicLoader(word) ? runtimes : OpenLibrary(word, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   if (!handle) return nullptr;
   const LoadedFile file = FileHolding(AsAddress(LinkMapOf(handle).l_ld)).value();
   auto library = std::make_unique<NamedLibrary>(NamedLibrary{word, file.ReadTables(), handle});

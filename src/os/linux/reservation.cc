@@ -18,7 +18,9 @@ constexpr uint64_t kLowestAddress = 256 * kMiB;
 // `near_size` lie within it.
 std::optional<uint64_t> FindUnmapped(uint64_t size, uint64_t near_size, AddressRange reach) {
   if (reach.empty() || reach.size() < near_size) return std::nullopt;
-  const auto distance = [middle = reach.begin + reach.size() / 2](uint64_t address) { return std::min(address - middle, middle - address); };
+  const auto distance = [middle = reach.begin + reach.size() / 2](uint64_t address) {
+    return std::min(address - middle, middle - address);
+  };
   std::optional<uint64_t> best;
   uint64_t gap_begin = kLowestAddress;
   bool is_past_stack = false;  // The stack grows into the gap below it.
@@ -26,8 +28,10 @@ std::optional<uint64_t> FindUnmapped(uint64_t size, uint64_t near_size, AddressR
     is_past_stack |= mapping.is_main_stack;
     if (!is_past_stack && mapping.range.begin >= gap_begin + size) {
       // The top of a gap is furthest from a heap that grows into it.
-      const uint64_t top = AlignDown(std::min(mapping.range.begin - size, reach.end - near_size), PageSize());
-      if (top >= gap_begin && top >= reach.begin && (!best || distance(top) < distance(*best))) best = top;
+      const uint64_t top =
+          AlignDown(std::min(mapping.range.begin - size, reach.end - near_size), PageSize());
+      if (top >= gap_begin && top >= reach.begin && (!best || distance(top) < distance(*best)))
+        best = top;
     }
     gap_begin = std::max(gap_begin, mapping.range.end);
   });
@@ -37,8 +41,12 @@ std::optional<uint64_t> FindUnmapped(uint64_t size, uint64_t near_size, AddressR
 class CarrierReservation final : public Reservation {
  public:
   CarrierReservation(const CarrierPlan& plan, uint64_t code_size)
-      : carrier_(plan, [&](const std::string&) { return OutOfMemory("reserve " + ByteCount(plan.reserved_size)); }),
-        table_(carrier_.segment_address, {carrier_.reserved.begin, carrier_.reserved.begin + code_size}) {
+      : carrier_(plan,
+                 [&](const std::string&) {
+                   return OutOfMemory("reserve " + ByteCount(plan.reserved_size));
+                 }),
+        table_(carrier_.segment_address,
+               {carrier_.reserved.begin, carrier_.reserved.begin + code_size}) {
     code = {carrier_.reserved.begin, carrier_.reserved.begin + code_size};
     data = {code.end, carrier_.reserved.end};
     writable_end_ = data.begin;
@@ -54,7 +62,9 @@ class CarrierReservation final : public Reservation {
     writable_end_ = end;
     carrier_.ShowAsData({data.begin, end});
   }
-  void AddFrames(AddressRange pages, std::span<const Frame> frames) override { table_.Publish(pages, frames); }
+  void AddFrames(AddressRange pages, std::span<const Frame> frames) override {
+    table_.Publish(pages, frames);
+  }
   void RemoveFrames(AddressRange pages) override { table_.Withdraw(pages); }
 
  private:
@@ -72,13 +82,16 @@ std::unique_ptr<Reservation> LinuxSystem::Reserve(const ReservationRequest& requ
                    .reserved_size = request.code_size + request.data_size};
   if (request.reach != AddressRange::Everything()) {
     const uint64_t before_data = RoundUpToPage(plan.segment_size) + PageSize() + request.code_size;
-    const auto address = FindUnmapped(before_data + request.data_size, before_data + request.near_data_size, request.reach);
+    const auto address = FindUnmapped(before_data + request.data_size,
+                                      before_data + request.near_data_size, request.reach);
     if (!address) return nullptr;
     plan.preferred_address = *address;
   }
   return std::make_unique<CarrierReservation>(plan, request.code_size);
 }
 
-uint64_t LinuxSystem::CodeSizeForFrames(uint64_t count) const { return UnwindTable::CodeSizeFor(count); }
+uint64_t LinuxSystem::CodeSizeForFrames(uint64_t count) const {
+  return UnwindTable::CodeSizeFor(count);
+}
 
 }  // namespace orclink::os

@@ -5,7 +5,9 @@
 
 namespace orclink::os {
 
-System& System::Create(std::function<void()> in_forked_child) { return *new LinuxSystem(std::move(in_forked_child)); }
+System& System::Create(std::function<void()> in_forked_child) {
+  return *new LinuxSystem(std::move(in_forked_child));
+}
 
 void SealCode(AddressRange pages) {
   Protect(pages, Access::kReadExecute);

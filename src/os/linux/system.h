@@ -27,7 +27,8 @@ namespace orclink::os {
 
 class LinuxSystem final : public PosixSystem {
  public:
-  explicit LinuxSystem(std::function<void()> in_forked_child) : PosixSystem(std::move(in_forked_child)) {}
+  explicit LinuxSystem(std::function<void()> in_forked_child)
+      : PosixSystem(std::move(in_forked_child)) {}
   static LinuxSystem& Get() { return static_cast<LinuxSystem&>(PosixSystem::Get()); }
 
   const format::Format& format() const override { return format_; }
@@ -41,7 +42,8 @@ class LinuxSystem final : public PosixSystem {
   std::unique_ptr<HostScope> NameLibraries(std::span<const std::string> words) override;
   std::string NameFileHolding(uint64_t address) override;
   // thread_locals.cc
-  std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan, HostScope& host, bool may_be_shared) override;
+  std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan, HostScope& host,
+                                                       bool may_be_shared) override;
   // builtins.cc
   std::vector<Builtin> ListBuiltins() override;
   bool IsAllocatorFunction(Name name) override;
@@ -58,8 +60,12 @@ class LinuxSystem final : public PosixSystem {
   std::string NameHostFunction(uint64_t address) override;
 
   std::optional<uint64_t> FindInRuntimes(Name name) override { return scope.FindInRuntimes(name); }
-  std::string FindDefiningLibrary(std::string_view name) override { return ProcessScope::FindDefiningLibrary(name); }
-  bool IsArithmeticHelper(std::string_view name) override { return scope.FindArithmeticHelper(name).has_value(); }
+  std::string FindDefiningLibrary(std::string_view name) override {
+    return ProcessScope::FindDefiningLibrary(name);
+  }
+  bool IsArithmeticHelper(std::string_view name) override {
+    return scope.FindArithmeticHelper(name).has_value();
+  }
 
   ProcessScope scope;
   DebuggerState debugger;

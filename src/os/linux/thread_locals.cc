@@ -1,6 +1,6 @@
-// An image's thread-locals become the PT_TLS of a carrier, and the dynamic relocations that a shared
-// library would have for them become its queries. glibc's answers go into the image's GOT, so the
-// code runs exactly as it would in a shared library.
+// An image's thread-locals become the PT_TLS of a carrier, and the dynamic relocations that a
+// shared library would have for them become its queries. glibc's answers go into the image's GOT,
+// so the code runs exactly as it would in a shared library.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -36,7 +36,8 @@ class TlsQueries {
     for (const TlsPlan::Use& use : plan.uses) {
       const auto* block = static_cast<const CarrierBlock*>(use.block);
       if (block) carrier.needed.push_back(block->carrier->path);
-      symbols_.push_back(block ? CarrierPlan::Reference{block->symbol} : host.ReferenceTo(use.host_symbol));
+      symbols_.push_back(block ? CarrierPlan::Reference{block->symbol}
+                               : host.ReferenceTo(use.host_symbol));
       uses_host_ |= !use.host_symbol.empty();
     }
     if (uses_host_) std::ranges::move(host.NeededPaths(), std::back_inserter(carrier.needed));
@@ -45,9 +46,12 @@ class TlsQueries {
   }
 
   void TakeAnswers(const Carrier& opened) {
-    for (size_t query = 0; query < answers_.size(); ++query) std::ranges::copy_n(opened.Answer(query), std::ssize(answers_[query]), answers_[query].begin());
+    for (size_t query = 0; query < answers_.size(); ++query)
+      std::ranges::copy_n(opened.Answer(query), std::ssize(answers_[query]),
+                          answers_[query].begin());
     for (TlsPlan::Use& use : plan_.uses) {
-      if (use.needs_block_offset) use.block_offset = base_offset_ + use.thread_offset - plan_.uses[base_].thread_offset;
+      if (use.needs_block_offset)
+        use.block_offset = base_offset_ + use.thread_offset - plan_.uses[base_].thread_offset;
     }
   }
 
@@ -56,7 +60,8 @@ class TlsQueries {
  private:
   void Ask(uint32_t type, uint32_t use, uint64_t offset, std::span<uint64_t> answer) {
     if (use == TlsPlan::kLocalDynamicBlock) use = base_;
-    carrier.queries.push_back({type, use < symbols_.size() ? symbols_[use] : CarrierPlan::Reference{}, offset});
+    carrier.queries.push_back(
+        {type, use < symbols_.size() ? symbols_[use] : CarrierPlan::Reference{}, offset});
     answers_.push_back(answer);
   }
 
@@ -64,10 +69,12 @@ class TlsQueries {
   // later link may use an earlier link's hidden variables in that way. If it uses more than one
   // block, their distance is the same in every thread only when all are in static TLS.
   void AskForOffsets() {
-    const bool has_several = std::ranges::count(plan_.uses, true, &TlsPlan::Use::needs_block_offset) > 1;
+    const bool has_several =
+        std::ranges::count(plan_.uses, true, &TlsPlan::Use::needs_block_offset) > 1;
     for (uint32_t index = 0; index < plan_.uses.size(); ++index) {
       TlsPlan::Use& use = plan_.uses[index];
-      if (use.needs_thread_offset || (use.needs_block_offset && has_several)) Ask(machine_.tls_thread_offset, index, 0, {&use.thread_offset, 1});
+      if (use.needs_thread_offset || (use.needs_block_offset && has_several))
+        Ask(machine_.tls_thread_offset, index, 0, {&use.thread_offset, 1});
       if (!use.needs_block_offset || base_ != TlsPlan::kLocalDynamicBlock) continue;
       base_ = index;
       Ask(machine_.tls_block_offset, index, 0, {&base_offset_, 1});
@@ -76,10 +83,13 @@ class TlsQueries {
 
   void AskForEntry(TlsPlan::Entry& entry) {
     const std::span words(entry.words);
-    if (entry.referent == Referent::kTlsDescriptorEntry) return Ask(machine_.tls_descriptor, entry.use, entry.offset, words);
-    if (entry.referent == Referent::kTlsThreadOffsetEntry) return Ask(machine_.tls_thread_offset, entry.use, entry.offset, words.first(1));
+    if (entry.referent == Referent::kTlsDescriptorEntry)
+      return Ask(machine_.tls_descriptor, entry.use, entry.offset, words);
+    if (entry.referent == Referent::kTlsThreadOffsetEntry)
+      return Ask(machine_.tls_thread_offset, entry.use, entry.offset, words.first(1));
     Ask(machine_.tls_module, entry.use, 0, words.first(1));
-    if (entry.referent == Referent::kTlsIndexEntry) Ask(machine_.tls_block_offset, entry.use, entry.offset, words.last(1));
+    if (entry.referent == Referent::kTlsIndexEntry)
+      Ask(machine_.tls_block_offset, entry.use, entry.offset, words.last(1));
   }
 
   const format::elf::Machine& machine_ = HostMachine();
@@ -93,28 +103,34 @@ class TlsQueries {
 
 }  // namespace
 
-std::unique_ptr<format::TlsBlock> LinuxSystem::CreateThreadLocals(TlsPlan& plan, HostScope& host, bool may_be_shared) {
+std::unique_ptr<format::TlsBlock> LinuxSystem::CreateThreadLocals(TlsPlan& plan, HostScope& host,
+                                                                  bool may_be_shared) {
   auto block = std::make_unique<CarrierBlock>();
   auto& scope = static_cast<LinuxScope&>(host);
   TlsQueries queries(plan, scope);
   CarrierPlan& carrier = queries.carrier;
-  if (plan.has_block || std::ranges::any_of(carrier.queries, [](const auto& query) { return query.symbol.name.empty(); })) {
+  if (plan.has_block || std::ranges::any_of(carrier.queries, [](const auto& query) {
+        return query.symbol.name.empty();
+      })) {
     carrier.segment_type = PT_TLS;
     carrier.segment_content = BytesOf(plan.initial_values);
     carrier.segment_size = std::max<uint64_t>(plan.size, 1);
     carrier.segment_alignment = std::max<uint64_t>(plan.alignment, 8);
     block->symbol = Concat("__orclink_tls_block_", next_serial++);
     carrier.exports = {{block->symbol, 0, carrier.segment_size, false, true}};
-    std::ranges::copy_if(host.exports, std::back_inserter(carrier.exports), &Export::is_thread_local);
+    std::ranges::copy_if(host.exports, std::back_inserter(carrier.exports),
+                         &Export::is_thread_local);
     // A later link may need this block in static TLS, which it cannot join once it is in use. For a
     // descriptor, glibc puts it there if that takes nothing from those who must have it.
     if (may_be_shared) carrier.queries.push_back({HostMachine().tls_descriptor});
   }
   block->carrier.emplace(carrier, [&](const std::string& reason) {
-    if (std::ranges::count(carrier.queries, HostMachine().tls_thread_offset, &CarrierPlan::Query::type) == 0) {
+    if (std::ranges::count(carrier.queries, HostMachine().tls_thread_offset,
+                           &CarrierPlan::Query::type) == 0) {
       return OutOfMemory(Concat("set up its thread-locals (", reason, ")"));
     }
-    return Error("no room is left in static TLS, which initial-exec and local-exec thread-locals need, or "
+    return Error(
+        "no room is left in static TLS, which initial-exec and local-exec thread-locals need, or "
         "the variable is already in use outside it; compile with -fPIC and the default TLS model, "
         "or raise glibc.rtld.optional_static_tls in GLIBC_TUNABLES");
   });

@@ -43,9 +43,11 @@ std::string Demangled(std::string_view symbol) {
     llvm::ItaniumPartialDemangler parser;
     BoundedOutput output;
     output.limit = kMostGrowth * symbol.size();
-    if (!parser.partialDemangle(terminated.c_str())) text.reset(parser.finishDemangle(static_cast<OutputBuffer*>(&output)));
+    if (!parser.partialDemangle(terminated.c_str()))
+      text.reset(parser.finishDemangle(static_cast<OutputBuffer*>(&output)));
     if (!output.is_whole) text.reset();
-  } else if (symbol.starts_with("_R") && std::ranges::count(symbol, 'B') <= kMostRustBackReferences) {
+  } else if (symbol.starts_with("_R") &&
+             std::ranges::count(symbol, 'B') <= kMostRustBackReferences) {
     text.reset(llvm::rustDemangle(symbol));
   }
   return Printable(text ? text.get() : symbol);

@@ -28,7 +28,9 @@ std::string DescribeLimit(int resource, const char* name) {
 uint64_t ReadInto(std::span<char> buffer, const File& file) {
   uint64_t done = 0;
   while (done < buffer.size()) {
-    const ssize_t count = pread(file.descriptor, buffer.data() + done, std::min(buffer.size() - done, size_t{kGiB}), static_cast<off_t>(done));
+    const ssize_t count =
+        pread(file.descriptor, buffer.data() + done, std::min(buffer.size() - done, size_t{kGiB}),
+              static_cast<off_t>(done));
     if (count == 0) break;
     if (count < 0 && errno != EINTR) Fail(std::strerror(errno));
     done += std::max<ssize_t>(count, 0);
@@ -50,7 +52,8 @@ int OpenToRead(const std::string& path) {
 uint64_t PageSize() { return getpagesize(); }
 
 bool TryProtect(AddressRange pages, Access access) {
-  const int flags = PROT_READ | (access == Access::kReadWrite ? PROT_WRITE : 0) | (access == Access::kReadExecute ? PROT_EXEC : 0);
+  const int flags = PROT_READ | (access == Access::kReadWrite ? PROT_WRITE : 0) |
+                    (access == Access::kReadExecute ? PROT_EXEC : 0);
   return mprotect(AsPointer(pages.begin), pages.size(), flags) == 0;
 }
 
@@ -59,8 +62,9 @@ void Protect(AddressRange pages, Access access) {
   const int code = errno;
   if (code == ENOMEM) throw OutOfMemory("set up " + ByteCount(pages.size()) + " of memory");
   if (access == Access::kReadExecute && (code == EACCES || code == EPERM)) {
-    Fail("a security policy (PR_SET_MDWE, SELinux execmem or seccomp) forbids this process to make "
-         "memory executable; lift it, or link the objects into a shared library");
+    Fail(
+        "a security policy (PR_SET_MDWE, SELinux execmem or seccomp) forbids this process to make "
+        "memory executable; lift it, or link the objects into a shared library");
   }
   Fail("mprotect failed: ", std::strerror(code));
 }
@@ -71,7 +75,8 @@ bool AddressSpaceIsLimited() {
 }
 
 std::string DescribeMemoryLimits() {
-  return DescribeLimit(RLIMIT_AS, "RLIMIT_AS (ulimit -v)") + DescribeLimit(RLIMIT_DATA, "RLIMIT_DATA (ulimit -d)");
+  return DescribeLimit(RLIMIT_AS, "RLIMIT_AS (ulimit -v)") +
+         DescribeLimit(RLIMIT_DATA, "RLIMIT_DATA (ulimit -d)");
 }
 
 File::~File() {
@@ -88,7 +93,8 @@ Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> che
   if (!S_ISREG(status.st_mode)) Fail("it is not a regular file; pass its bytes instead");
 
   const auto size = static_cast<uint64_t>(status.st_size);
-  if (size > kMaxFileSize) Fail("its size of ", ByteCount(size), " is past the limit of ", ByteCount(kMaxFileSize));
+  if (size > kMaxFileSize)
+    Fail("its size of ", ByteCount(size), " is past the limit of ", ByteCount(kMaxFileSize));
   if (size >= kWorthCheckingFirst) {
     std::array<char, 512> start{};
     check_start({start.data(), ReadInto(start, file)});
@@ -105,7 +111,8 @@ Buffer MapFile(const std::string& path) {
   const auto size = static_cast<size_t>(status.st_size);
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (start == MAP_FAILED) return {};
-  return {{static_cast<char*>(start), size}, std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); })};
+  return {{static_cast<char*>(start), size},
+          std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); })};
 }
 
 }  // namespace orclink::os

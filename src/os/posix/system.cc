@@ -32,15 +32,18 @@ int AtExitWithNone(void (*handler)(void*), ModuleServices* module) {
 
 }  // namespace
 
-PosixSystem::PosixSystem(std::function<void()> in_forked_child) : in_forked_child_(std::move(in_forked_child)) {
+PosixSystem::PosixSystem(std::function<void()> in_forked_child)
+    : in_forked_child_(std::move(in_forked_child)) {
   instance_ = this;
-  pthread_atfork([] { Get().BeforeFork(); }, [] { Get().AfterFork(false); }, [] { Get().AfterFork(true); });
+  pthread_atfork([] { Get().BeforeFork(); }, [] { Get().AfterFork(false); },
+                 [] { Get().AfterFork(true); });
 }
 
 void PosixSystem::BeforeFork() {
   ++forks_waiting_;
   const auto deadline = std::chrono::steady_clock::now() + kLongestForkDelay;
-  while (threads_delaying_fork_ > std::min(fork_delay_depth, 1) && std::chrono::steady_clock::now() < deadline) {
+  while (threads_delaying_fork_ > std::min(fork_delay_depth, 1) &&
+         std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(kForkPollInterval);
   }
   mutex_.lock();
@@ -60,7 +63,8 @@ void PosixSystem::AfterFork(bool is_child) {
 ForkDelay::ForkDelay() {
   if (fork_delay_depth++ > 0) return;
   PosixSystem& system = PosixSystem::Get();
-  for (++system.threads_delaying_fork_; system.forks_waiting_ > 0; ++system.threads_delaying_fork_) {
+  for (++system.threads_delaying_fork_; system.forks_waiting_ > 0;
+       ++system.threads_delaying_fork_) {
     --system.threads_delaying_fork_;
     std::this_thread::sleep_for(kForkPollInterval);
   }
@@ -72,7 +76,8 @@ ForkDelay::~ForkDelay() {
 
 // Where the C library takes a __dso_handle, the module takes its place.
 std::vector<Builtin> PosixSystem::ListBuiltins() {
-  return {{"atexit", AsAddress(&AtExitWithNone), 1}, {"__cxa_atexit", AsAddress(&AtExitWithArgument), 2}};
+  return {{"atexit", AsAddress(&AtExitWithNone), 1},
+          {"__cxa_atexit", AsAddress(&AtExitWithArgument), 2}};
 }
 
 bool PosixSystem::AtExit(Handler handler, void* argument, void* owner) {
@@ -98,7 +103,9 @@ std::vector<uint64_t> PosixSystem::WalkStack() {
   return addresses;
 }
 
-CancellationGuard::CancellationGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &earlier_state_); }
+CancellationGuard::CancellationGuard() {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &earlier_state_);
+}
 
 CancellationGuard::~CancellationGuard() { pthread_setcancelstate(earlier_state_, &earlier_state_); }
 

@@ -15,7 +15,8 @@ extern "C" {
   constexpr int kHwcap3 = 29;
   constexpr int kHwcap4 = 30;
   // __ifunc_arg_t, which starts with its size. It had three words until there was more to tell.
-  std::array<uint64_t, 5> words = {0, getauxval(AT_HWCAP), getauxval(AT_HWCAP2), getauxval(kHwcap3), getauxval(kHwcap4)};
+  std::array<uint64_t, 5> words = {0, getauxval(AT_HWCAP), getauxval(AT_HWCAP2), getauxval(kHwcap3),
+                                   getauxval(kHwcap4)};
   words[0] = sizeof(uint64_t) * ((words[3] | words[4]) != 0 ? 5 : 3);
   const auto resolver = orclink::AsPointer<uint64_t (*)(uint64_t, const uint64_t*)>(slot[1]);
   slot[0] = resolver(words[1] | kHasSecondArgument, words.data());
@@ -109,7 +110,8 @@ void SynchronizeInstructionFetch(AddressRange code) {
   __builtin___clear_cache(AsPointer(code.begin), AsPointer(code.end));
   const auto ask = [](int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; };
   if (ask(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE) || errno != EPERM) return;
-  if (ask(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE)) ask(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+  if (ask(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE))
+    ask(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
 uint64_t LinuxSystem::LazyResolverAddress() const { return AsAddress(&OrclinkLazyResolver); }

@@ -8,7 +8,9 @@ extern const std::array<uint32_t, 4> libgcc_cpu_model asm("__cpu_model");
 extern const std::array<uint32_t, 3> libgcc_cpu_features2 asm("__cpu_features2");
 int InitLibgccCpuModel() asm("__cpu_indicator_init");
 
-[[gnu::used]] void OrclinkResolveSlot(uint64_t* slot) { slot[0] = orclink::AsPointer<uint64_t (*)()>(slot[1])(); }
+[[gnu::used]] void OrclinkResolveSlot(uint64_t* slot) {
+  slot[0] = orclink::AsPointer<uint64_t (*)()>(slot[1])();
+}
 [[gnu::visibility("hidden")]] void OrclinkLazyResolver();
 }
 
