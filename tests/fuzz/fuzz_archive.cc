@@ -1,17 +1,22 @@
-// The archive reader: every member that its index names is read in full, or refused.
+// The archive reader: every member that it lists is read in full, or refused.
+#include "format/elf/elf.h"
 #include "fuzzing.h"
-#include "input/inputs.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace orclink::fuzzing;
-  orclink::Inputs inputs;
-  if (Refused(inputs.AddBytes("fuzz.a", AsText(data, size), /*borrow=*/true))) return 0;
-  if (inputs.archives.empty()) return -1;  // Keeps plain objects out of the corpus.
-  const orclink::Archive& archive = *inputs.archives.front().archive;
-  for (const auto& entry : archive.index()) {
-    Touch(archive.MemberName(entry.second));
-    auto member = archive.Extract(entry.second);
-    if (!Refused(member.takeError())) ReadAll(**member);
+  using namespace orclink::format;
+  if (!Archive::HasMagic(AsText(data, size))) return -1;  // Keeps it out of the corpus.
+  const elf::ElfFormat format(elf::kX86_64);
+  Inputs inputs;
+  if (Refused([&] { inputs = ReadFiles(format, AsText(data, size)); })) return 0;
+  const Archive& archive = *inputs.archives.front().archive;
+  for (const auto& [name, member] : archive.index()) {
+    Touch(name.text());
+    Touch(member->name);
+  }
+  for (const Archive::Member& member : archive.members()) {
+    Touch(member.bytes);
+    Refused([&] { ReadAll(*member.Parse()); });
   }
   return 0;
 }

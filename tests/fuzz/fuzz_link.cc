@@ -1,47 +1,44 @@
-// A link, which runs none of the objects' code: it succeeds or is refused, and leaves no memory.
+// A load into this process, up to the objects' first instruction: it succeeds or is refused, and
+// leaves no memory. A debugger is said to be watching, so the debug sections are linked too.
 //
 // The input is files with markers between them. kSameLink joins those of one link, and kNextLink
 // starts another link of the same growing library.
-#include <llvm/ADT/StringExtras.h>
-
 #include <memory>
-#include <vector>
 
 #include "fuzzing.h"
-#include "link/link.h"
-#include "system/shared_library.h"
+#include "load/process.h"
+#include "load/transaction.h"
 
 namespace orclink::fuzzing {
 namespace {
 
-constexpr StringRef kSameLink = "< with >";
-constexpr StringRef kNextLink = "< then >";
+constexpr std::string_view kNextLink = "< then >";
 
-// The FFI layer reads what a link defines, and writes to context slots.
-void UseDefinition(StringRef name, const Definition& definition) {
-  Touch(name);
-  Touch({AsPointer(definition.address), definition.room});
-  if (definition.can_hold_pointer) *AsPointer<void* volatile*>(definition.address) = nullptr;
+// The TVM-FFI layer reads what a link defines, and writes to context slots.
+void UseDefinition(const link::Definition& definition) {
+  Touch(definition.name.text());
+  if (definition.is_readable) Touch({AsPointer(definition.address), definition.size});
+  if (definition.is_writable && definition.size > 0)
+    *AsPointer<volatile char*>(definition.address) = 0;
 }
 
-void LinkAll(StringRef bytes) {
-  Instance instance(llvm::cantFail(HostSymbols::Open({})));
-  Scope scope;
-  const bool grows = bytes.contains(kNextLink);
-  std::vector<std::unique_ptr<Image>> images;
-  for (const StringRef files : llvm::split(bytes, kNextLink)) {
-    Inputs inputs;
-    for (const StringRef file : llvm::split(files, kSameLink)) {
-      if (Refused(inputs.AddBytes("fuzz.o", file, /*borrow=*/false))) return;
-    }
-    Expected<Link> link = Link::Run(std::move(inputs), instance, *DefaultArenas()[kSoloLane],
-                                    grows ? &scope : nullptr);
-    if (Refused(link.takeError())) continue;
-    link->ForEachDefinition("", UseDefinition);
-    link->ForEachImport([](const Import& import) { Touch(import.name); });
-    if (grows) link->AddTo(scope);
-    images.push_back(link->TakeImage());
+void LinkAll(std::string_view bytes) {
+  const load::LoaderCall call;
+  const std::vector<std::string_view> links = SplitAt(bytes, kNextLink);
+  const auto instance = std::make_shared<load::Instance>(load::Options{.grows = links.size() > 1});
+  instance->hold_owner = [] { return nullptr; };
+  for (const std::string_view files : links) {
+    Refused([&] {
+      load::Transaction transaction(*instance,
+                                    ReadFiles(load::Process::Get().system.format(), files));
+      transaction.Link();
+      std::ranges::for_each(transaction.image().definitions.list, UseDefinition);
+      transaction.link().ForEachImport([](std::string_view name, auto&&...) { Touch(name); });
+      transaction.Commit();
+      transaction.Publish();
+    });
   }
+  instance->Unload();
 }
 
 }  // namespace
@@ -49,9 +46,9 @@ void LinkAll(StringRef bytes) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace orclink;
+  static load::Process* const process = (setenv("ORCLINK_DEBUG", "1", 1), new load::Process);
   fuzzing::LinkAll(fuzzing::AsText(data, size));
-  CloseDroppedLibraries();
-  const MemoryInUse left = TotalMemoryInUse();
-  fuzzing::Require(left.code_bytes == 0 && left.data_bytes == 0);
+  process->system.ReleaseDropped(/*everything=*/true);
+  fuzzing::Require(process->code_bytes == 0 && process->data_bytes == 0);
   return 0;
 }

@@ -1,17 +1,36 @@
 // What the fuzz targets share.
+//
+// Each file fuzz_NAME.cc is a target, and needs no other mention. Its first inputs come from
+// seeds.py, or from the function NAME_seeds in a file NAME_seeds.py.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <memory>
+#include <string_view>
+#include <vector>
 
-#include "input/object_file.h"
+#include "format/inputs.h"
 #include "support/error.h"
 
 namespace orclink::fuzzing {
 
-inline StringRef AsText(const uint8_t* data, size_t size) {
+// Between the files of one link. seeds.py has it too.
+constexpr std::string_view kSameLink = "< with >";
+
+inline std::string_view AsText(const uint8_t* data, size_t size) {
   return {reinterpret_cast<const char*>(data), size};
+}
+
+inline std::vector<std::string_view> SplitAt(std::string_view bytes, std::string_view marker) {
+  std::vector<std::string_view> parts;
+  for (size_t at = 0; (at = bytes.find(marker)) != bytes.npos;) {
+    parts.push_back(bytes.substr(0, at));
+    bytes.remove_prefix(at + marker.size());
+  }
+  parts.push_back(bytes);
+  return parts;
 }
 
 inline void Require(bool condition) {
@@ -19,34 +38,57 @@ inline void Require(bool condition) {
 }
 
 // Lets ASan check both ends of something that a reader handed out.
-inline void Touch(StringRef bytes) {
+inline void Touch(std::string_view bytes) {
   if (bytes.empty()) return;
   const volatile char* start = bytes.data();
   [[maybe_unused]] const int sum = start[0] + start[bytes.size() - 1];
 }
 
-// A refusal is fine, if it says something.
-inline bool Refused(Error error) {
-  if (!error) return false;
-  Require(!toString(std::move(error)).empty());
-  return true;
+// A refusal is fine, if it says something. Any other exception ends the fuzzer.
+inline bool Refused(FunctionRef<void()> work) {
+  try {
+    work();
+    return false;
+  } catch (const Error& error) {
+    Require(*error.what() != '\0');
+    return true;
+  }
 }
 
-// Uses every accessor, since none has checks of its own.
-inline void ReadAll(const ObjectFile& file) {
-  for (const Elf64_Shdr& section : file.sections()) {
-    Touch(file.NameOf(section));
-    if (section.sh_type == SHT_NULL) continue;
-    const llvm::ArrayRef<char> content = file.ContentOf(section);
-    Touch({content.data(), content.size()});
+// Each file gets a buffer of its own size, so that ASan sees any read outside it.
+inline format::Inputs ReadFiles(const format::Format& format, std::string_view files) {
+  format::Inputs inputs;
+  for (const std::string_view file : SplitAt(files, kSameLink)) {
+    const auto copy = std::make_shared<std::vector<char>>(file.begin(), file.end());
+    // A thin archive's members are all its own name, which no format accepts.
+    inputs.Add(format, "fuzz.o", {BytesOf(*copy), copy}, /*whole_archive=*/false,
+               [](std::string_view name) { return Buffer{name}; });
   }
-  for (const Elf64_Sym& symbol : file.symbols()) {
-    Touch(file.NameOf(symbol));
-    Require(file.SectionIndexOf(symbol) < file.sections().size());
+  return inputs;
+}
+
+// Checks what format/object.h promises the linker, which has no checks of its own.
+inline void ReadAll(const format::Object& object) {
+  for (const format::Symbol& symbol : object.symbols) {
+    Touch(symbol.name);
+    Require(symbol.section < object.sections.size());
   }
-  if (file.symbols().empty()) return;
-  const llvm::ArrayRef<char> content = file.FindContent(file.NameOf(file.symbols().back()));
-  Touch({content.data(), content.size()});
+  for (const format::Group& group : object.groups) Touch(group.signature);
+  std::vector<format::Relocation> relocations;
+  for (uint32_t index = 0; index < object.sections.size(); ++index) {
+    const format::Section& section = object.sections[index];
+    Touch(section.name);
+    Require(section.group <= object.groups.size());
+    if (section.role == format::Section::Role::kIgnored) continue;
+    const std::string_view content(section.content, section.content ? section.size : 0);
+    Touch(content);
+    Require(section.alignment != 0 && (section.alignment & (section.alignment - 1)) == 0);
+    if (Refused([&] { object.ReadRelocations(index, relocations); })) continue;
+    for (const format::Relocation& relocation : relocations) {
+      Require(relocation.symbol < object.symbols.size());
+      Require(uint64_t{relocation.offset} + relocation.type->operand.width <= content.size());
+    }
+  }
 }
 
 }  // namespace orclink::fuzzing

@@ -1,15 +1,16 @@
 """Writes each fuzz target's first inputs: `PYTHONPATH=tests python -m fuzz.seeds FOLDER`."""
 
+import importlib
 import sys
 import tempfile
 from pathlib import Path
 
-from kit import CLANG, SAMPLES, archive, c, cxx, placed
+from kit import CLANG, NEW_CLANG, SAMPLES, archive, build, c, cxx, placed
 from kit.import_trees import LIBRARY, tree
 
 # Larger inputs slow the fuzzer down and reach nothing new.
 LARGEST = 17_000
-SAME_LINK, NEXT_LINK = b"< with >", b"< then >"  # As in fuzz_link.cc.
+SAME_LINK, NEXT_LINK = b"< with >", b"< then >"  # As in fuzzing.h and fuzz_link.cc.
 
 THREAD_LOCALS = """
     extern __thread int shared_count;
@@ -45,6 +46,39 @@ DATA = """
 """
 USER = "int next(void), first(void); EXPORT(use) { return next() + first(); }"
 
+# These two need no header, so clang alone builds them for any CPU.
+BARE = """
+    extern int host_variable, absent_function(void);
+    extern __thread int host_local;
+    __attribute__((weak)) int hook(void), atexit(void*);
+    static __thread int own = 3;
+    int large[20000];
+    static void* resolve(void) { return hook; }
+    int chosen(void) __attribute__((ifunc("resolve")));
+    __attribute__((constructor)) static void start(void) { atexit(start); }
+    int next(void) { return host_variable + host_local + ++own + large[chosen()] + !hook; }
+    int missing(void) { return absent_function(); }
+"""
+LIBRARY_SOURCE = """
+    __thread int counter;
+    int imported(void);
+    __attribute__((weak)) int replaceable(void) { return imported() + counter; }
+    int older(void) { return 1; }
+    int newer(void) { return replaceable(); }
+    __asm__(".symver older, versioned@V1; .symver newer, versioned@@V2");
+"""
+SCRIPTS = {
+    "libm": b"/* GNU ld script */ OUTPUT_FORMAT(elf64-x86-64)\n"
+    b"GROUP ( /lib/libm.so.6 AS_NEEDED ( libmvec.so.1 ) )\n",
+    "quoted": b'OUTPUT_ARCH(aarch64); INPUT("a b.so", -ltinfo)',
+}
+NAMES = {
+    "template": b"_ZNSt6vectorISt4pairIiS0_IddEESaIS2_EE9push_backERKS2_",
+    "lambda": b"_ZZ4mainENKUlT_E_clIiEEDaS_",
+    "rust": b"_RINvNtC3std3mem8align_ofRNtB2_4TypeE",
+    "text": "gr\u00f6\u00dfe \U0001d465\n".encode(),
+}
+
 
 def objects():
     return {
@@ -58,7 +92,26 @@ def objects():
         "data_pie": c(DATA, "-O2 -fPIE -fcommon -fno-plt"),
         "data_large": c(DATA, "-O2 -fno-pic -fcommon -mcmodel=large"),
         "user": c(USER),
+        "debug": c(THREAD_LOCALS.replace("extern", ""), "-O2 -fPIC -g"),
+        "debug_packed": cxx(COMDAT % "packed", "-O2 -fPIC -g1 -gz"),
         **{path.stem: path for path in SAMPLES.glob("*.o") if path.stat().st_size <= LARGEST},
+    }
+
+
+def aarch64_objects():
+    command = [NEW_CLANG.c, "--target=aarch64-linux-gnu", "-O1", "-c", "-xc", "-"]
+    models = ["-fPIC", "-fno-pic", "-fno-pic -mcmodel=tiny"]
+    models += ["-fno-pic -mcmodel=large -ftls-model=local-exec"]
+    return {f"aarch64 {flags}": build([*command, *flags.split()], BARE) for flags in models}
+
+
+def shared_objects(folder):
+    script = placed(b"V1 {}; V2 {} V1;", folder / "versions.map")
+    command = [NEW_CLANG.c, "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld", "-xc", "-", "-lc"]
+    command += ["-Wl,-rpath,$ORIGIN", "-Xlinker", "--version-script", "-Xlinker", script]
+    return {
+        style: build([*command, f"-Wl,--hash-style={style}"], LIBRARY_SOURCE, suffix=".so")
+        for style in ("gnu", "sysv")
     }
 
 
@@ -97,23 +150,31 @@ def import_trees():
     }
 
 
-def main(folder):
+def main(folder, scratch):
     def read(paths):
         return {name: path.read_bytes() for name, path in paths.items()}
 
     built = objects()
-    with tempfile.TemporaryDirectory() as scratch:
-        packed = read(archives(built, Path(scratch)))
+    packed = read(archives(built, scratch))
+    linked = links({**read(built), **packed})
+    one_link = {name: files for name, files in linked.items() if NEXT_LINK not in files}
     seeds = {
-        "object": read(built),
+        "elf": {**one_link, **read(aarch64_objects())},
         "archive": packed,
         "import_tree": import_trees(),
-        "link": links({**read(built), **packed}),
+        "link": linked,
+        "shared_object": read(shared_objects(scratch)),
+        "linker_script": SCRIPTS,
+        "names": NAMES,
     }
+    for path in Path(__file__).parent.glob("*_seeds.py"):
+        make = getattr(importlib.import_module(f"fuzz.{path.stem}"), path.stem)
+        seeds[path.stem.removesuffix("_seeds")] = make(scratch)
     for target, inputs in seeds.items():
         for name, content in inputs.items():
             placed(content, folder / target / name)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(sys.argv[1]), Path(temporary))

@@ -8,8 +8,13 @@
 // The program counts these, and each kind must be matched by its opposite in the end.
 enum class Event : uint8_t { kStatic, kAtExit, kThreadLocal, kCleanUp, kCount };
 
-extern "C" [[gnu::visibility("default")]] void StressCount(Event event, int change);
-extern "C" [[gnu::visibility("default")]] void StressThrow(int64_t value);
+#define STRESS_VISIBLE extern "C" [[gnu::visibility("default")]]
+
+STRESS_VISIBLE void StressCount(Event event, int change);
+STRESS_VISIBLE void StressThrow(int64_t value);
+
+// stateful.cc defines it, and others need it.
+[[gnu::visibility("default")]] int64_t TwiceByThrow(int64_t value);
 
 class Counted {
  public:
@@ -21,10 +26,9 @@ class Counted {
 };
 
 // Defines an FFI function from an integer, `x`, to an integer.
-#define STRESS_EXPORT(name, value)                                                             \
-  extern "C" [[gnu::visibility("default")]] int __tvm_ffi_##name(void*, const TVMFFIAny* args, \
-                                                                 int32_t, TVMFFIAny* result) { \
-    const int64_t x = args[0].v_int64;                                                         \
-    *result = {.type_index = kTVMFFIInt, .zero_padding = 0, .v_int64 = (value)};               \
-    return 0;                                                                                  \
+#define STRESS_EXPORT(name, value)                                                                \
+  STRESS_VISIBLE int __tvm_ffi_##name(void*, const TVMFFIAny* args, int32_t, TVMFFIAny* result) { \
+    const int64_t x = args[0].v_int64;                                                            \
+    *result = {.type_index = kTVMFFIInt, .zero_padding = 0, .v_int64 = (value)};                  \
+    return 0;                                                                                     \
   }

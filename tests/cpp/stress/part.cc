@@ -1,8 +1,6 @@
 // Needs stateful.cc, so alone it fails to link. The program gives each copy its own number.
 #include "loaded_code.h"
 
-int64_t TwiceByThrow(int64_t value);
-
 namespace {
 const Counted static_object(Event::kStatic);
 }  // namespace

@@ -35,5 +35,7 @@ int64_t TwiceByThrow(int64_t value) {
   return -1;
 }
 
+STRESS_VISIBLE int64_t PlainTwice(int64_t value) { return TwiceByThrow(value); }
+
 STRESS_EXPORT(twice, TwiceByThrow(x))
 STRESS_EXPORT(touch_thread, TwiceByThreadLocal(x))

@@ -1,4 +1,5 @@
 // Threads load, add, look up, call, throw, drop and fork at random, on modules that they share.
+// They use the C++ API, and beside it the C API's library with its own copy of the loader.
 //
 //   stress SEED STEPS
 //
@@ -7,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
@@ -14,6 +16,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <random>
@@ -24,6 +27,7 @@
 #include <vector>
 
 #include "loaded_code.h"
+#include "orclink/core.h"
 #include "orclink/orclink.h"
 
 namespace {
@@ -32,6 +36,7 @@ using orclink::Input;
 using orclink::Library;
 using tvm::ffi::Function;
 using tvm::ffi::Module;
+using Image = std::shared_ptr<orclink_image>;
 
 constexpr int kThreads = 4;
 // Threads end often, since a thread-local's destructor holds its module until then.
@@ -48,6 +53,17 @@ void Require(bool condition, const char* what) {
 }
 
 orclink::Options Unloading() { return {.keep_module_alive = false}; }
+
+// The name that dependant.cc knows stateful.cc's function by.
+constexpr const char* kTwiceByThrow = "_Z12TwiceByThrowl";
+
+int64_t Twice(int64_t value) { return 2 * value; }
+
+Image Open(const char* path, orclink_options options = {}) {
+  const orclink_input input{path};
+  options.struct_size = sizeof(options);
+  return {orclink_open(&input, 1, &options), orclink_close};
+}
 
 std::string ReadAll(const char* path) {
   std::ifstream file(path, std::ios::binary);
@@ -78,6 +94,9 @@ struct Shared {
   Shelf<Module> modules;
   Shelf<Function> functions;
   Shelf<Library> libraries;
+  // These define TwiceByThrow, or name a module that does.
+  Shelf<Module> bases;
+  Shelf<Image> images;
 };
 
 template <typename Action>
@@ -98,10 +117,28 @@ class Worker {
 
   void Step() {
     constexpr std::array kActions = {
-        &Worker::LoadKernel, &Worker::LoadKernel,  &Worker::LoadStateful, &Worker::FailToLoad,
-        &Worker::NewLibrary, &Worker::AddPart,     &Worker::AddPart,      &Worker::LookUp,
-        &Worker::LookUp,     &Worker::Call,        &Worker::Call,         &Worker::TouchThread,
-        &Worker::Drop,       &Worker::ForkAtTimes,
+        &Worker::LoadKernel,
+        &Worker::LoadKernel,
+        &Worker::LoadStateful,
+        &Worker::FailToLoad,
+        &Worker::NewLibrary,
+        &Worker::AddPart,
+        &Worker::AddPart,
+        &Worker::LookUp,
+        &Worker::LookUp,
+        &Worker::Call,
+        &Worker::Call,
+        &Worker::TouchThread,
+        &Worker::Drop,
+        &Worker::ForkAtTimes,
+        &Worker::LoadDependant,
+        &Worker::LoadDependant,
+        &Worker::SupplySymbol,
+        &Worker::CallByAddress,
+        &Worker::DescribeAll,
+        &Worker::OpenImage,
+        &Worker::OpenDependantImage,
+        &Worker::FailToOpenImage,
     };
     place_ = random_();
     value_ = static_cast<int32_t>(random_());
@@ -119,6 +156,11 @@ class Worker {
     Check(*function);
   }
 
+  void CheckAddress(void* twice) const {
+    Require(twice && reinterpret_cast<int64_t (*)(int64_t)>(twice)(value_) == 2 * value_,
+            "a call by address gives the right result");
+  }
+
   void LoadKernel() {
     shared_.modules.Replace(place_, orclink::Load(Input::FromBytes(shared_.kernel)));
   }
@@ -126,7 +168,68 @@ class Worker {
   void LoadStateful() {
     orclink::Options options = Unloading();
     if (variant_ % 2 == 0) options.libraries = {"libresolv.so.2"};
-    shared_.modules.Replace(place_, orclink::Load("stateful.o", options));
+    const Module module = orclink::Load("stateful.o", options);
+    shared_.modules.Replace(place_, module);
+    shared_.bases.Replace(variant_ / 2, module);
+  }
+
+  // Others may drop its base meanwhile, or add to it if that is a library. It may become a base.
+  void LoadDependant() {
+    const std::optional<Module> base = shared_.bases.Copy(place_);
+    if (!base) return;
+    orclink::LinkOptions options{Unloading()};
+    options.modules = {*base};
+    const Module dependant = orclink::Load("dependant.o", options);
+    Check(dependant);
+    (variant_ % 4 == 0 ? shared_.bases : shared_.modules).Replace(variant_ / 4, dependant);
+  }
+
+  void SupplySymbol() {
+    orclink::LinkOptions options{Unloading()};
+    options.symbols = {{kTwiceByThrow, reinterpret_cast<void*>(&Twice)}};
+    shared_.modules.Replace(place_, orclink::Load("dependant.o", options));
+  }
+
+  void CallByAddress() {
+    const std::optional<Module> module = shared_.bases.Copy(place_);
+    if (!module) return;
+    void* address = orclink::Address(*module, "PlainTwice");
+    CheckAddress(address);
+    const std::optional<orclink::Location> location = orclink::Symbolize(address);
+    Require(location && location->function == "PlainTwice", "an address leads back to its name");
+  }
+
+  void DescribeAll() {
+    const Module own = orclink::Load(Input::FromBytes(shared_.kernel), {.name = "described"});
+    Require(std::ranges::count(orclink::Modules(), "described", &orclink::Description::name) > 0,
+            "a live module is listed");
+  }
+
+  void OpenImage() {
+    const Image image = Open("stateful.o");
+    Require(image != nullptr, "the C API opens an object");
+    shared_.images.Replace(place_, image);
+  }
+
+  void OpenDependantImage() {
+    std::optional<Image> base = shared_.images.Copy(place_);
+    orclink_image* const named = base ? base->get() : nullptr;
+    const auto supply = [](void*, const char* name) {
+      return name == std::string_view(kTwiceByThrow) ? reinterpret_cast<void*>(&Twice) : nullptr;
+    };
+    const Image image =
+        Open("dependant.o", base ? orclink_options{.images = &named, .image_count = 1}
+                                 : orclink_options{.find_symbol = supply});
+    base.reset();
+    if (variant_ % 2 == 0) shared_.images.Replace(place_, std::nullopt);
+    CheckAddress(orclink_symbol(image.get(), "PlainTwice"));
+    if (named && variant_ % 4 == 0) shared_.images.Replace(variant_ / 4, image);
+  }
+
+  void FailToOpenImage() {
+    const char* path = variant_ % 2 == 0 ? "dependant.o" : "throwing.o";
+    Require(!Open(path) && std::string_view(orclink_error()).find(path) != std::string::npos,
+            "each thread reads its own error");
   }
 
   void FailToLoad() {
@@ -147,6 +250,7 @@ class Worker {
     library.Add("stateful.o");
     shared_.libraries.Replace(place_, library);
     shared_.modules.Replace(variant_, library.module());
+    if (variant_ % 2 == 0) shared_.bases.Replace(place_, library.module());
   }
 
   void AddPart() {
@@ -182,6 +286,7 @@ class Worker {
   void Drop() {
     shared_.modules.Replace(place_, std::nullopt);
     shared_.functions.Replace(place_, std::nullopt);
+    shared_.bases.Replace(variant_, std::nullopt);
     if (variant_ % 2 == 0) shared_.libraries.Replace(place_, std::nullopt);
   }
 
@@ -198,6 +303,7 @@ class Worker {
       function.reset();
       library.reset();
       Check(orclink::Load("stateful.o", Unloading()));
+      CheckAddress(orclink_symbol(Open("stateful.o").get(), "PlainTwice"));
       _exit(0);
     }
     int status = -1;

@@ -1,4 +1,4 @@
-#include "memory/free_runs.h"
+#include "load/memory/free_runs.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace orclink {
+namespace orclink::load {
 namespace {
 
 constexpr uint64_t kGranule = 64;
@@ -88,4 +88,4 @@ TEST(FreeRuns, TakesTheBestFitAndMergesNeighbours) {
 }
 
 }  // namespace
-}  // namespace orclink
+}  // namespace orclink::load

@@ -1,5 +1,5 @@
 // The reference is LLVM's APFloat, which folds these conversions at compile time.
-#include "runtime/narrow_floats.h"
+#include "load/narrow_floats.h"
 
 #include <gtest/gtest.h>
 #include <llvm/ADT/APFloat.h>
@@ -11,14 +11,14 @@
 
 #include "support/address_range.h"
 
-namespace orclink {
+namespace orclink::load {
 namespace {
 
 using llvm::APFloat;
 
 template <typename Signature>
-Signature* HelperNamed(StringRef name) {
-  for (const cpu::Helper& helper : NarrowFloatHelpers()) {
+Signature* HelperNamed(std::string_view name) {
+  for (const os::Builtin& helper : ListNarrowFloatHelpers()) {
     if (name == helper.name) return AsPointer<Signature*>(helper.address);
   }
   std::abort();
@@ -34,12 +34,12 @@ uint64_t BitsOf(const APFloat& value) { return value.bitcastToAPInt().getZExtVal
 
 // Tries every narrow value, the tie after it and that tie's two neighbours, then random bits.
 template <typename Wide, typename Bits>
-void CheckNarrowing(StringRef name, const llvm::fltSemantics& format) {
+void CheckNarrowing(std::string_view name, const llvm::fltSemantics& format) {
   auto* narrow = HelperNamed<float(Wide)>(name);
   const auto check = [&](Wide value) {
     ASSERT_EQ(std::bit_cast<uint32_t>(narrow(value)) & 0xffff,
               BitsOf(Converted(APFloat(value), format)))
-        << name.str() << " of " << std::hexfloat << value;
+        << name << " of " << std::hexfloat << value;
   };
   const auto value_of = [&](uint32_t bits) {
     return Converted(APFloat(format, llvm::APInt(16, bits)), APFloat::IEEEdouble())
@@ -95,4 +95,4 @@ TEST(NarrowFloats, EveryHalfWidensExactlyAndComesBack) {
 }
 
 }  // namespace
-}  // namespace orclink
+}  // namespace orclink::load

@@ -1,7 +1,6 @@
-#include "memory/unwind_table.h"
+#include "os/linux/unwind_table.h"
 
 #include <gtest/gtest.h>
-#include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
 #include <iterator>
@@ -10,9 +9,9 @@
 #include <set>
 #include <vector>
 
-#include "memory/free_runs.h"
+#include "load/memory/free_runs.h"
 
-namespace orclink {
+namespace orclink::os {
 namespace {
 
 constexpr uint64_t kPage = 4096;
@@ -21,7 +20,7 @@ constexpr uint64_t kPoolSize = 48 * kPage;
 // An .eh_frame_hdr, read as an unwinder reads it. The code's addresses are never touched.
 class TableMemory {
  public:
-  TableMemory() { llvm::copy(UnwindTable::EmptyHeader(), AsPointer(address())); }
+  TableMemory() { std::ranges::copy(UnwindTable::EmptyHeader(), AsPointer(address())); }
 
   uint64_t address() const { return AsAddress(words_.data()); }
   AddressRange pool() const {
@@ -29,9 +28,9 @@ class TableMemory {
     return {begin, begin + kPoolSize};
   }
 
-  std::vector<FrameEntry> Entries() const {
+  std::vector<Frame> Entries() const {
     constexpr size_t kCountWord = 3;
-    std::vector<FrameEntry> entries;
+    std::vector<Frame> entries;
     for (size_t slot = 0; slot < words_[kCountWord]; ++slot) {
       const size_t word = kCountWord + 1 + 2 * slot;
       entries.push_back({address() + words_.at(word), address() + words_.at(word + 1)});
@@ -43,20 +42,20 @@ class TableMemory {
   std::vector<uint32_t> words_ = std::vector<uint32_t>(UnwindTable::SizeFor(kPoolSize) / 4);
 };
 
-uint64_t RecordFor(const std::vector<FrameEntry>& entries, uint64_t address) {
-  const auto after = std::ranges::upper_bound(entries, address, {}, &FrameEntry::function);
+uint64_t RecordFor(const std::vector<Frame>& entries, uint64_t address) {
+  const auto after = std::ranges::upper_bound(entries, address, {}, &Frame::function);
   return after == entries.begin() ? 0 : std::prev(after)->record;
 }
 
 // Half of the modules fill every slot that they are allowed.
-std::vector<FrameEntry> RandomFrames(AddressRange code, std::mt19937_64& random) {
+std::vector<Frame> RandomFrames(AddressRange code, std::mt19937_64& random) {
   size_t most = 0;
   while (UnwindTable::CodeSizeFor(most + 1) <= code.size()) ++most;
   const size_t count = random() % 2 == 0 ? most : random() % most;
   std::set<uint64_t> starts;
   if (count > 0 && random() % 2 == 0) starts.insert(code.begin);
   while (starts.size() < count) starts.insert(code.begin + random() % code.size());
-  std::vector<FrameEntry> frames;
+  std::vector<Frame> frames;
   frames.reserve(starts.size());
   for (const uint64_t start : starts) frames.push_back({start, start + 1});
   return frames;
@@ -65,7 +64,7 @@ std::vector<FrameEntry> RandomFrames(AddressRange code, std::mt19937_64& random)
 TEST(UnwindTable, StaysSortedAndFindsExactlyTheLiveFunctions) {
   const TableMemory memory;
   UnwindTable table(memory.address(), memory.pool());
-  FreeRuns pages(memory.pool(), kPage);
+  load::FreeRuns pages(memory.pool(), kPage);
   std::vector<AddressRange> modules;
   std::map<uint64_t, uint64_t> records;
   std::mt19937_64 random(1);
@@ -73,10 +72,10 @@ TEST(UnwindTable, StaysSortedAndFindsExactlyTheLiveFunctions) {
     const uint64_t size = kPage * (1 + random() % 5);
     if (const AddressRange code = random() % 3 ? pages.Take(size, size, 1) : AddressRange{};
         !code.empty()) {
-      const std::vector<FrameEntry> frames = RandomFrames(code, random);
+      const std::vector<Frame> frames = RandomFrames(code, random);
       table.Extend(code.end);
       table.Publish(code, frames);
-      for (const FrameEntry& frame : frames) records[frame.function] = frame.record;
+      for (const Frame& frame : frames) records[frame.function] = frame.record;
       modules.push_back(code);
     } else if (!modules.empty()) {
       std::swap(modules[random() % modules.size()], modules.back());
@@ -85,11 +84,11 @@ TEST(UnwindTable, StaysSortedAndFindsExactlyTheLiveFunctions) {
       std::erase_if(records, [&](auto entry) { return modules.back().Contains(entry.first); });
       modules.pop_back();
     }
-    const std::vector<FrameEntry> entries = memory.Entries();
-    ASSERT_TRUE(std::ranges::is_sorted(entries, {}, &FrameEntry::function));
+    const std::vector<Frame> entries = memory.Entries();
+    ASSERT_TRUE(std::ranges::is_sorted(entries, {}, &Frame::function));
     for (const auto [function, record] : records) ASSERT_EQ(RecordFor(entries, function), record);
     // Any other record is the table's own empty one, which lies before the pool.
-    for (const FrameEntry& entry : entries) {
+    for (const Frame& entry : entries) {
       ASSERT_TRUE(entry.record < memory.pool().begin || records.contains(entry.function));
     }
     for (const AddressRange code : modules) {
@@ -100,4 +99,4 @@ TEST(UnwindTable, StaysSortedAndFindsExactlyTheLiveFunctions) {
 }
 
 }  // namespace
-}  // namespace orclink
+}  // namespace orclink::os
