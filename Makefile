@@ -36,6 +36,7 @@ lint: .venv/orclink.done .venv/test.done .venv/lint.done
 	ruff check
 	mypy
 	for example in examples/*/run.py; do mypy $$example || exit; done
+	python .ci/check_includes.py
 	.ci/clang-tidy
 
 format: .venv/lint.done
