@@ -12,7 +12,17 @@ from pathlib import Path
 from .harness import Row, run_suite
 from .workloads import OUT
 
-SUITES = ["loads", "threads", "calls", "footprint", "scale", "llvm_module", "tvm_candidates"]
+SUITES = [
+    "startup",
+    "loads",
+    "large_link",
+    "constants",
+    "calls",
+    "footprint",
+    "scale",
+    "llvm_module",
+    "tvm_candidates",
+]
 
 
 def figure(value: float, unit: str) -> str:
@@ -22,7 +32,7 @@ def figure(value: float, unit: str) -> str:
 def print_table(rows: list[Row]) -> None:
     print(f"{'':46}{'orclink':>11}  {'peer':20}{'':>11}{'ratio':>9}  target")
     for row in rows:
-        verdict = "" if row.met is None else f"{row.target:g}x {'met' if row.met else 'MISSED'}"
+        verdict = "" if row.met is None else f"{row.target:.3g}x {'met' if row.met else 'MISSED'}"
         print(
             f"{row.measure:46}{figure(row.ours, row.unit):>11}  {row.peer:20}"
             f"{figure(row.theirs, row.unit):>11}{row.ratio:8.2f}x  {verdict}".rstrip()
@@ -48,10 +58,10 @@ def main() -> None:
         for name, rows in results.items()
     }
     arguments.json.write_text(json.dumps(report, indent=1) + "\n")
-    if "loads" in results:
+    if "startup" in results and "loads" in results:
         from .chart import draw_chart
 
-        draw_chart(results["loads"], arguments.chart)
+        draw_chart(results["startup"], results["loads"], arguments.chart)
 
 
 if __name__ == "__main__":

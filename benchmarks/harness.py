@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import importlib
+import json
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 # "No slower" allows for this: two runs of the same machine code differ by about as much.
 WITHIN_NOISE = 0.95
+UPSTREAM = "upstream"
+PRELINKED = "prelinked .so"
+
+# Every program that is timed in a new process starts with this.
+PREAMBLE = """
+import json, sys, time
+import tvm_ffi
+
+def kilobytes(field, file="status"):
+    return int(open("/proc/self/" + file).read().split("\\n" + field + ":")[1].split()[0])
+"""
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,22 @@ def median_microseconds(
             samples[name].append((time.perf_counter() - start) / repeats)
             del result
     return {name: 1e6 * statistics.median(times) for name, times in samples.items()}
+
+
+def python_command(program: str) -> list[str]:
+    return [sys.executable, "-c", PREAMBLE + program]
+
+
+def medians_of_new_processes(programs: Mapping[str, str], rounds: int) -> dict[str, list[float]]:
+    """The programs take turns. Each prints a JSON list of figures, and gets their medians."""
+    runs: dict[str, list[list[float]]] = {name: [] for name in programs}
+    for _ in range(rounds):
+        for name, program in programs.items():
+            runs[name].append(json.loads(subprocess.check_output(python_command(program))))
+    return {
+        name: [statistics.median(column) for column in zip(*figures, strict=True)]
+        for name, figures in runs.items()
+    }
 
 
 def run_suite(name: str) -> list[Row]:

@@ -9,11 +9,8 @@ import orclink
 import tvm_ffi
 import tvm_ffi_orcjit
 
-from .harness import Row, median_microseconds
+from .harness import PRELINKED, UPSTREAM, Row, median_microseconds
 from .workloads import Workload, link_shared, load_workloads, native_benchmarks, open_cute_runtime
-
-UPSTREAM = "upstream"
-PRELINKED = "prelinked .so"
 
 
 def time_loads(work: Workload, native: tvm_ffi.Module) -> Iterator[Row]:
@@ -41,7 +38,7 @@ def time_loads(work: Workload, native: tvm_ffi.Module) -> Iterator[Row]:
     if work.label.startswith("cute"):
         times |= median_microseconds({"CuTe's loader": with_cute}, rounds=21)
     ours = times.pop("ours")
-    targets = {UPSTREAM: work.over_upstream, PRELINKED: 1.0 if keep is None else None}
+    targets = {UPSTREAM: work.over_upstream, PRELINKED: 1.0}
     for peer, theirs in times.items():
         yield Row(f"load {work.label}", "us", ours, peer, theirs, targets.get(peer))
 

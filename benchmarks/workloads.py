@@ -29,23 +29,28 @@ class Workload:
 
 
 def load_workloads() -> Iterator[Workload]:
-    for name, function, target in [
-        ("tvm_matmul.o", "matmul", 5.0),
-        ("tvm_parallel_add.o", "add", 5.0),
-        ("cute_host.o", "scale", 3.5),
-        ("cute_kernel.o", "add_one", 3.5),
+    for name, function in [
+        ("tvm_matmul.o", "matmul"),
+        ("tvm_parallel_add.o", "add"),
+        ("cute_host.o", "scale"),
+        ("cute_kernel.o", "add_one"),
     ]:
-        yield Workload(name, SAMPLES / name, function, target)
-    for source, level in [("small_kernel.cc", "-O2"), ("large_kernel.cc", "-O0")]:
-        path = compile_object(source, level)
-        yield Workload(f"C++, {path.stat().st_size // 1000} KB", path, "run", 3.0, False)
+        yield Workload(name, SAMPLES / name, function, 12.0)
+    for size, level in [("small", "-O2"), ("large", "-O2"), ("large", "-O0")]:
+        path = compile_object(f"{size}_kernel.cc", level)
+        label = f"C++ at {level}, {path.stat().st_size // 1000} KB"
+        yield Workload(label, path, "run", 3.0, False)
+
+
+def cute_runtime() -> list[str]:
+    import cutlass.runtime
+
+    return list(cutlass.runtime.find_runtime_libraries(enable_tvm_ffi=True))
 
 
 def open_cute_runtime() -> None:
     """Upstream cannot be told of a library, so for all contenders CuTe's runtime is global."""
-    import cutlass.runtime
-
-    for library in cutlass.runtime.find_runtime_libraries(enable_tvm_ffi=True):
+    for library in cute_runtime():
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
 
 
@@ -68,8 +73,4 @@ def link_shared(object_file: Path, *flags: str, stem: str = "") -> Path:
 
 def native_benchmarks() -> tvm_ffi.Module:
     """The parts that are timed in C++: sources/native.cc."""
-    import orclink
-
-    package = Path(orclink.__file__).parent
-    native = compile_object("native.cc", "-O2", "-std=c++20", f"-I{package / 'include'}")
-    return tvm_ffi.load_module(link_shared(native, f"-L{package / 'lib'}", "-lorclink"))
+    return tvm_ffi.load_module(link_shared(compile_object("native.cc", "-O2")))

@@ -22,6 +22,9 @@ typedef struct orclink_image orclink_image;
 
 /* An input's flag: link every member of this archive, needed or not. */
 #define ORCLINK_WHOLE_ARCHIVE 1u
+/* Another: large constants may stay backed by this file, which must then not be rewritten in place.
+ */
+#define ORCLINK_MMAP 2u
 
 /* An object or an archive. With `data`, which must last only for the call, `path` may be NULL and
  * is just a name for errors. */

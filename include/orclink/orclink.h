@@ -64,6 +64,8 @@ struct LinkOptions : Options {
   std::map<std::string, void*> symbols;
   // Archives of which every member is linked, after the objects.
   std::vector<Input> whole_archives;
+  // Large constants may stay backed by their files, which must then not be rewritten in place.
+  bool mmap = false;
 };
 
 namespace detail {

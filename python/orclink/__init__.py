@@ -1,12 +1,26 @@
-"""Link TVM-FFI object files into the running process."""
+"""Link TVM-FFI object files into the running process.
 
-import importlib
+Importing a file takes longer than loading a kernel. So only what the usual load needs is here, and
+the rest is imported on demand.
+"""
+
+from __future__ import annotations
+
+import os
 from typing import TYPE_CHECKING
 
-from . import _core  # Before anything else imports tvm_ffi.
-from ._inputs import whole_archive
-from ._loader import Library, load, stats
-from ._native import LinkError
+from . import _native
+from ._native import LinkError, tvm_ffi
+
+if TYPE_CHECKING:
+    from . import tvm as tvm
+    from ._arguments import Libraries, Symbols
+    from ._describe import address, describe, modules, stats
+    from ._inputs import Inputs, whole_archive
+    from ._inspect import inspect
+    from ._install import install
+    from ._library import Library
+    from ._symbolize import symbolize
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,6 +36,70 @@ __all__ = [
     "symbolize",
     "whole_archive",
 ]
+_FILES = {
+    "Library": "_library",
+    "address": "_describe",
+    "describe": "_describe",
+    "inspect": "_inspect",
+    "install": "_install",
+    "modules": "_describe",
+    "stats": "_describe",
+    "symbolize": "_symbolize",
+    "whole_archive": "_inputs",
+}
+
+
+def load(
+    objects: Inputs,
+    *,
+    libraries: Libraries = (),
+    symbols: Symbols | None = None,
+    mmap: bool = False,
+    name: str = "",
+    keep_module_alive: bool | None = None,
+) -> tvm_ffi.Module:
+    """Link objects into this process as one module, and run their constructors.
+
+    Args:
+        objects: A path or bytes-like, or a sequence of them: objects, archives or TVM's tars.
+        libraries: What the module may use without making it global: paths, sonames, `-lNAME` and
+            `-LDIR`, and other modules of orclink's.
+        symbols: Addresses or ctypes functions, for names that the objects do not define.
+        mmap: Large constants may stay backed by their file, and so be shared between processes.
+            The file must then not be rewritten in place.
+        name: What errors and tools call the module. The default is its first object's name.
+        keep_module_alive: When the last reference goes, True keeps the module until exit, False
+            unloads it, and None unloads it only if nothing can still point into it.
+
+    Raises:
+        LinkError: An input is damaged or cannot be linked, or a constructor threw.
+        FileNotFoundError: A path does not exist.
+    """
+    if type(objects) is not str and isinstance(objects, os.PathLike):
+        objects = os.fsdecode(objects)
+    if type(objects) is str:
+        is_one_object = objects.endswith((".o", ".obj")) and _is_plain(objects)
+    else:
+        is_one_object = type(objects) is bytes and not objects.startswith(b"!<")
+    has_plain_words = libraries == () or (
+        isinstance(libraries, (list, tuple)) and all(map(_is_plain, libraries))
+    )
+    module: tvm_ffi.Module
+    if is_one_object and has_plain_words and symbols is None:
+        try:
+            module = _native.load(objects, libraries or None, name, keep_module_alive, None, mmap)
+            return module
+        except LinkError:
+            if not _native.is_packed(objects):
+                raise
+    from ._general_load import load_any
+
+    return load_any(objects, libraries, name, keep_module_alive, symbols, mmap)
+
+
+def _is_plain(word: object) -> bool:
+    """Whether the FFI can carry it as it is."""
+    return type(word) is str and word.isascii() and "\0" not in word
 
 
 def _redirect_upstream_imports() -> None:
@@ -31,26 +109,24 @@ def _redirect_upstream_imports() -> None:
 
 
 # orclink::Install calls this, whichever language called it.
-_core.tvm_ffi.register_global_func(
+tvm_ffi.register_global_func(
     "orclink.RedirectUpstreamImports", _redirect_upstream_imports, override=True
 )
+# For tvm_ffi.load_module. The library offers `.o` itself, but only Python unpacks tars.
+if tvm_ffi.get_global_func("ffi.Module.load_from_file.tar", allow_missing=True) is None:
+    tvm_ffi.register_global_func("ffi.Module.load_from_file.tar", lambda path, _: load(path))
 
-if TYPE_CHECKING:
-    from . import tvm as tvm
-    from ._describe import address, describe, modules
-    from ._inspect import inspect
-    from ._install import install
-    from ._symbolize import symbolize
-else:
+if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Import the rarely used functions on demand, which keeps `import orclink` quick."""
+        from importlib import import_module
+
         if name == "tvm":  # Not in __all__, or `from orclink import *` would hide TVM itself.
-            return importlib.import_module(".tvm", __name__)
-        if name not in __all__:
+            return import_module(".tvm", __name__)
+        if name not in _FILES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        file = "describe" if name in ("address", "modules") else name
-        return getattr(importlib.import_module(f"._{file}", __name__), name)
+        value = globals()[name] = getattr(import_module(f".{_FILES[name]}", __name__), name)
+        return value
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__, "tvm"})

@@ -1,4 +1,4 @@
-"""Turns `libraries` and `symbols` into the arguments of the global functions."""
+"""Converts `libraries`, `symbols` and results, to and from the forms of the global functions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ctypes
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Protocol, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 
 import tvm_ffi
 
@@ -73,6 +73,15 @@ def link_arguments(
 ) -> tuple[list[Argument], list[str | tvm_ffi.Module] | None, dict[str, object] | None]:
     """The three for `orclink.Load`, for a caller that makes that call later: orclink_llvm."""
     return unpack_tars(as_arguments(objects)), as_libraries(libraries), as_symbols(symbols)
+
+
+def as_plain_data(value: object) -> Any:  # noqa: ANN401
+    """The FFI's maps, arrays and strings as Python's."""
+    if isinstance(value, tvm_ffi.Map):
+        return {str(key): as_plain_data(item) for key, item in value.items()}
+    if isinstance(value, tvm_ffi.Array):
+        return [as_plain_data(item) for item in value]
+    return str(value) if isinstance(value, str) else value
 
 
 def _as_address(name: str, value: object) -> object:

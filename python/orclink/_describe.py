@@ -5,14 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, TypedDict, cast
 
 from . import _native
-from ._arguments import as_module
+from ._arguments import as_module, as_plain_data
 
 if TYPE_CHECKING:
     from ._arguments import AnyModule
-
-_address = _native.function("Address")
-_describe = _native.function("Describe")
-_modules = _native.function("Modules")
 
 
 class Description(TypedDict):
@@ -36,15 +32,31 @@ def address(module: AnyModule, name: str) -> int:
         KeyError: The module has no such symbol.
         ValueError: It is a thread-local.
     """
-    found: int = _address(as_module(module), name)
+    found: int = _native.address(as_module(module), name)
     return found % (1 << 64)
 
 
 def describe(module: AnyModule) -> Description:
     """Say what a module holds and exports, and why it is retained."""
-    return cast(Description, _native.as_plain_data(_describe(as_module(module))))
+    return cast(Description, as_plain_data(_native.describe(as_module(module))))
 
 
 def modules() -> list[Description]:
     """Describe every live module, oldest first."""
-    return cast(list[Description], _native.as_plain_data(_modules()))
+    return cast(list[Description], as_plain_data(_native.modules()))
+
+
+class Stats(TypedDict):
+    """What `stats` returns."""
+
+    live_modules: int
+    retained_modules: int
+    total_loads: int
+    code_bytes: int
+    data_bytes: int
+
+
+def stats() -> Stats:
+    """Count this process's modules and the memory that they hold."""
+    counts = _native.stats()
+    return cast(Stats, {key: counts[key] for key in Stats.__annotations__})

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import os
 from collections.abc import Callable, Iterable
 from typing import IO, TypeAlias, TypeVar
 
-from ._native import LinkError
+from ._native import GZIP_MAGIC, LinkError, is_packed
 
 Path: TypeAlias = str | os.PathLike[str]
 File: TypeAlias = Path | bytes | bytearray | memoryview
@@ -15,8 +16,6 @@ File: TypeAlias = Path | bytes | bytearray | memoryview
 FileArgument: TypeAlias = str | bytes | tuple[str, bytes]
 Argument: TypeAlias = FileArgument | dict[str, FileArgument]
 Result = TypeVar("Result")
-
-GZIP_MAGIC = b"\x1f\x8b"
 
 
 class WholeArchive:
@@ -40,20 +39,15 @@ def whole_archive(archive: File) -> WholeArchive:
 
 def call_with_objects(call: Callable[..., Result], objects: Inputs, *others: object) -> Result:
     """Return `call(objects, *others)`, with each tar among the objects replaced by its members."""
-    # A lone path or bytes goes as it is, which spares building an array.
-    arguments: str | bytes | list[Argument]
-    if type(objects) is bytes or (type(objects) is str and _is_plain(objects)):
-        arguments = objects
-    else:
-        arguments = as_arguments(objects)
+    arguments = as_arguments(objects)
     try:
-        return call(arguments, *others)
+        return call(_for_call(arguments), *others)
     except LinkError:
         # The loader refuses a tar before it does anything else, so other loads never look for one.
-        given: list[Argument] = arguments if isinstance(arguments, list) else [arguments]
-        if not any(map(_is_tar, given)):
+        if not any(map(_is_tar, arguments)):
             raise
-    return call(unpack_tars(given), *others)
+    arguments = unpack_tars(arguments)
+    return call(_for_call(arguments), *others)
 
 
 def as_arguments(objects: Inputs) -> list[Argument]:
@@ -96,15 +90,22 @@ def path_text(path: Path | bytes) -> str:
 
 
 def _is_tar(argument: Argument) -> bool:
-    if isinstance(argument, dict) or (isinstance(argument, str) and not os.path.isfile(argument)):
-        return False
-    try:
-        with _open(argument)[1] as file:
-            start = file.read(262)
-    except OSError:  # The loader reports it.
-        return False
-    is_plain_tar = start[257:] == b"ustar" and not start.startswith((b"\x7fELF", b"!<"))
-    return is_plain_tar or start.startswith(GZIP_MAGIC)
+    return is_packed(argument[1] if isinstance(argument, tuple) else argument)
+
+
+def _for_call(arguments: list[Argument]) -> object:
+    """A lone path or bytes goes as it is, which spares building an array."""
+    if len(arguments) == 1 and isinstance(arguments[0], (str, bytes)):
+        return arguments[0]
+    return list(map(_by_address, arguments))
+
+
+def _by_address(argument: Argument) -> object:
+    """The FFI would copy the bytes in a list. The argument keeps them alive for the call."""
+    name, content = argument if isinstance(argument, tuple) else ("", argument)
+    if not isinstance(content, bytes) or len(content) < 1 << 20:
+        return argument
+    return name, ctypes.cast(ctypes.c_char_p(content), ctypes.c_void_p).value, len(content)
 
 
 def _open(argument: FileArgument) -> tuple[str, IO[bytes]]:
@@ -136,7 +137,3 @@ def _as_file_argument(item: object) -> FileArgument | None:
         return memoryview(item).tobytes()  # type: ignore[arg-type]
     except TypeError:
         return None
-
-
-def _is_plain(path: str) -> bool:
-    return path.isascii() and "\0" not in path

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._arguments import as_libraries, as_symbols
+from ._arguments import as_libraries, as_plain_data, as_symbols
 from ._inputs import Inputs, call_with_objects
 
 if TYPE_CHECKING:
     from ._arguments import Libraries, Symbols
-
-_inspect = _native.function("Inspect")
 
 MOST_KEEPERS_SHOWN = 3
 # One long C++ name should not push every other row's second column off the screen.
@@ -95,10 +93,12 @@ def inspect(
         FileNotFoundError: A path does not exist.
     """
     try:
-        found = call_with_objects(_inspect, objects, as_libraries(libraries), as_symbols(symbols))
+        found = call_with_objects(
+            _native.inspect, objects, as_libraries(libraries), as_symbols(symbols)
+        )
     except _native.LinkError as error:
         return Report.of_unreadable_input(error)
-    return Report(_native.as_plain_data(found))
+    return Report(as_plain_data(found))
 
 
 def _listed(title: str, rows: Sequence[tuple[str, str]]) -> str:

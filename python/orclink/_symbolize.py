@@ -8,8 +8,6 @@ from typing import NamedTuple, SupportsIndex
 
 from . import _native
 
-_symbolize = _native.function("Symbolize")
-
 
 class Location(NamedTuple):
     """What `symbolize` returns."""
@@ -34,7 +32,7 @@ def symbolize(address: SupportsIndex | ctypes.c_void_p) -> Location | None:
     number = operator.index(address)
     if not 0 <= number < 1 << 63:
         return None
-    fields = _symbolize(number)
+    fields = _native.symbolize(number)
     if fields is None:
         return None
     module, file, function, offset = fields

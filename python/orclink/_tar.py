@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import gzip
 import mmap
+import os
 import tarfile
 import zlib
+from collections.abc import Iterator
 from typing import IO, cast
 
 from ._native import LinkError
@@ -14,6 +16,9 @@ MAX_UNPACKED_BYTES = 16 << 30
 MAX_MEMBERS = 100_000
 MAX_HEADER_BYTES = 16 << 10  # Of one member: its long name, pax records and map of holes.
 MAX_GLOBAL_RECORDS = 64  # tarfile copies them into every member.
+# Members are unpacked as they are listed while they take no more than this many times the file.
+# Past that, the tar is checked to its end first, since it may yet be refused.
+MAX_EAGER_GROWTH = 4
 MAX_HOLE_BYTES = 256 << 20  # They take memory, but no room in the file.
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 # What tarfile and gzip raise for bytes that they cannot make sense of.
@@ -48,19 +53,13 @@ class _MeteredFile:
 
 def unpack(name: str, stored: IO[bytes], is_compressed: bool) -> list[tuple[str, bytes]]:
     """The name and the bytes of each member."""
+    eager_bytes = MAX_EAGER_GROWTH * stored.seek(0, os.SEEK_END) + (16 << 20)
+    stored.seek(0)
     file = gzip.GzipFile(fileobj=stored) if is_compressed else stored
-    metered = _MeteredFile(file)
     try:
-        with tarfile.TarFile(fileobj=cast(IO[bytes], metered)) as tar:
-            members = _list_members(tar, metered)
-            metered.allowance = None
-            # tarfile takes a damaged or missing header for the end, and gzip checks its sum only
-            # when it is read to its own end.
-            file.seek(tar.offset)
-            padding = file.read(1 << 20)
-            if len(padding) < 2 * tarfile.BLOCKSIZE or any(padding):
-                raise tarfile.ReadError("it does not end as a tar does")
-            return [(f"{name}({_text(member.name)})", _read(tar, member)) for member in members]
+        if is_compressed and not _starts_like_tar(file):
+            raise _RefusedError("it is compressed with gzip, but is not a tar; unpack it first")
+        return _read_members(name, file, eager_bytes if is_compressed else 0)
     except _RefusedError as error:
         problem = str(error)
     except MemoryError:
@@ -72,9 +71,45 @@ def unpack(name: str, stored: IO[bytes], is_compressed: bool) -> list[tuple[str,
     raise LinkError(f"cannot load {name}: {problem}")
 
 
-def _list_members(tar: tarfile.TarFile, file: _MeteredFile) -> list[tarfile.TarInfo]:
-    """Read only the headers, so that nothing is allocated for a tar that will be refused."""
-    members, total, holes = [], 0, 0
+def _starts_like_tar(file: IO[bytes] | gzip.GzipFile) -> bool:
+    start = file.read(tarfile.BLOCKSIZE)
+    file.seek(0)
+    try:
+        tarfile.TarInfo.frombuf(start, "utf-8", "surrogateescape")
+    except tarfile.HeaderError:
+        return start[257:262] == b"ustar" or not any(start)  # A damaged one, or an empty one.
+    return True
+
+
+def _read_members(
+    name: str, file: IO[bytes] | gzip.GzipFile, eager_bytes: int
+) -> list[tuple[str, bytes]]:
+    """Going back in a gzip file means decompressing it again, so this avoids that where it can."""
+    metered = _MeteredFile(file)
+    contents: dict[tarfile.TarInfo, bytes | None] = {}
+    with tarfile.TarFile(fileobj=cast(IO[bytes], metered)) as tar:
+        for member, total in _list_members(tar, metered):
+            contents[member] = _read(tar, metered, member) if total <= eager_bytes else None
+        # tarfile takes a damaged or missing header for the end, and gzip checks its sum only when
+        # it is read to its own end.
+        file.seek(tar.offset)
+        padding = file.read(1 << 20)
+        if len(padding) < 2 * tarfile.BLOCKSIZE or any(padding):
+            raise tarfile.ReadError("it does not end as a tar does")
+        return [
+            (
+                f"{name}({_text(member.name)})",
+                _read(tar, metered, member) if content is None else content,
+            )
+            for member, content in contents.items()
+        ]
+
+
+def _list_members(
+    tar: tarfile.TarFile, file: _MeteredFile
+) -> Iterator[tuple[tarfile.TarInfo, int]]:
+    """Each file, once its header is checked, with the size of all the members so far."""
+    total, holes = 0, 0
     for count, member in enumerate(tar):
         file.allowance = MAX_HEADER_BYTES
         stored = tar.offset - member.offset_data
@@ -104,25 +139,31 @@ def _list_members(tar: tarfile.TarFile, file: _MeteredFile) -> list[tarfile.TarI
         if member.isfile():
             if file.is_compressed:  # Finding the next header means decompressing this member.
                 _require_memory_for(total)
-            members.append(member)
+            yield member, total
         elif not member.isdir():
             raise _RefusedError(f"{_text(member.name)} is not a regular file")
     _require_memory_for(total)
-    return members
 
 
 def _require_memory_for(size: int) -> None:
-    """Ask the kernel, touching no page. Members are held once here and once more by the FFI."""
+    """Ask the kernel, touching no page. Members are held once here and once more as a module."""
     try:
         mmap.mmap(-1, 2 * size + 1, mmap.MAP_PRIVATE).close()
     except OSError:
         raise MemoryError from None
 
 
-def _read(tar: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
-    content = tar.extractfile(member)
-    assert content is not None
-    return content.read()
+def _read(tar: tarfile.TarFile, file: _MeteredFile, member: tarfile.TarInfo) -> bytes:
+    file.allowance = None
+    if member.issparse():
+        content = cast(IO[bytes], tar.extractfile(member)).read()
+    else:  # In one piece, where tarfile would gather and join many.
+        file.seek(member.offset_data)
+        content = file.read(member.size)
+    file.allowance = MAX_HEADER_BYTES
+    if len(content) != member.size:
+        raise tarfile.ReadError("unexpected end of data")
+    return content
 
 
 def _text(member_name: str) -> str:

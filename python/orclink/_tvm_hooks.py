@@ -17,15 +17,12 @@ import tvm_ffi
 from tvm.rpc import server
 from tvm.runtime.module import load_module as _public_load_module
 
-from ._loader import load
-from ._native import LinkError
+from . import LinkError, load
+from ._tar import MAX_MEMBERS, MAX_UNPACKED_BYTES
 from .tvm import enable
 
 # What TVM's route can take in a tar, by handing it to the compiler, and orclink cannot.
 COMPILER_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".s", ".S", ".so")
-# `load` refuses a larger tar at once, and looking for source in it must be as quick.
-MAX_LISTED_BYTES = 16 << 30
-MAX_LISTED_MEMBERS = 100_000
 
 _tvm_load_module = types.FunctionType(_public_load_module.__code__, _public_load_module.__globals__)
 _tvm_start_worker = server.PopenWorker._start
@@ -67,10 +64,11 @@ def load_module(path: str | os.PathLike[str]) -> tvm_ffi.Module:
 
 
 def _needs_compiler(path: str) -> bool:
+    """It stops at the limits of `load`, so that a huge tar is refused as quickly."""
     try:
         with tarfile.open(path) as tar:
-            for member in itertools.islice(tar, MAX_LISTED_MEMBERS):
-                if not 0 <= member.size <= MAX_LISTED_BYTES - member.offset_data:
+            for member in itertools.islice(tar, MAX_MEMBERS):
+                if not 0 <= member.size <= MAX_UNPACKED_BYTES - member.offset_data:
                     break
                 if member.name.endswith(COMPILER_SUFFIXES):
                     return True

@@ -91,16 +91,17 @@ orclink_image* Open(std::span<const orclink_input> inputs, const orclink_options
   std::vector<load::Source> sources;
   for (const auto& [path, data, size, flags] : inputs) {
     if (!path && !data) Fail("input ", sources.size(), " has neither a path nor data");
-    if (flags & ~ORCLINK_WHOLE_ARCHIVE)
+    if (flags & ~(ORCLINK_WHOLE_ARCHIVE | ORCLINK_MMAP))
       Fail("input ", sources.size(), " has a flag that this version of orclink lacks");
-    sources.push_back({path ? path : "", std::nullopt, flags != 0});
+    sources.push_back({path ? path : "", std::nullopt, (flags & ORCLINK_WHOLE_ARCHIVE) != 0,
+                       (flags & ORCLINK_MMAP) != 0});
     if (data) sources.back().bytes.emplace(static_cast<const char*>(data), size);
   }
   auto image = std::make_unique<orclink_image>(
       orclink_image{std::make_shared<Module>(ReadOptions(options))});
   load::Instance& instance = *image->module->instance;
   instance.hold_owner = [weak = std::weak_ptr(image->module)] { return weak.lock(); };
-  load::Transaction transaction(instance, load::ReadInputs(sources, /*copies_bytes=*/false));
+  load::Transaction transaction(instance, load::ReadInputs(sources, /*outlives_call=*/false));
   transaction.Link();
   transaction.Commit();
   try {

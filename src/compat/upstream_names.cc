@@ -65,6 +65,14 @@ Module LoadInSession(AnyView session, AnyView objects, const String& name,
   return owner.Load(std::move(request));
 }
 
+// The Python package tries again after one kind of failure.
+Module LoadInSessionForPython(AnyView session, AnyView objects, const String& name, AnyView keep,
+                              const OptionalPath& library, const OptionalPath& archive) try {
+  return LoadInSession(session, objects, name, keep, library, archive);
+} catch (const tvmffi::UndefinedSymbolError& error) {
+  tvmffi::Throw("orclink.UndefinedSymbolError", error.message());
+}
+
 // (session, objects, name[, cxx_runtime_path[, libstdcxx_nonshared_path]])
 void SessionLoadModule(tvm::ffi::PackedArgs arguments, Any* result) {
   const int count = arguments.size();
@@ -143,7 +151,7 @@ TVM_FFI_STATIC_INIT_BLOCK() {
   tvmffi::RegisterGlobalFunctions();
   tvm::ffi::reflection::GlobalDef()
       .def("orclink.Install", Install)
-      .def("orclink.SessionLoad", LoadInSession);
+      .def("orclink.SessionLoad", LoadInSessionForPython);
 }
 
 }  // namespace

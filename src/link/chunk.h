@@ -59,6 +59,8 @@ struct Chunk {
   const Chunk* first_gathered = nullptr;  // Of the sections with its output name.
   uint32_t alignment = 1;
   Segment segment = Segment::kOutside;
+  // It lies at the same offset in a page as in its mapped file, so it need not be copied.
+  bool may_stay_in_file = false;
   bool is_discarded = false;  // Another copy of its COMDAT group is used.
 };
 

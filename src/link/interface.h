@@ -122,6 +122,7 @@ struct MemoryNeeds {
   // The code and this much of the data must lie within `reach`, and within 2 GiB of each other.
   uint64_t near_data_size = 0;
   AddressRange reach = AddressRange::Everything();
+  bool maps_files = false;  // Some chunk may stay in its file.
 };
 
 // The code that must run before and after an image is used. Linking runs none of it.

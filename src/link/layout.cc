@@ -11,12 +11,26 @@
 namespace orclink::link {
 namespace {
 
+// Sections that are gathered must stay side by side, so only the first can move.
+bool MayStayInFile(const Chunk& chunk, uint64_t page_size) {
+  return (chunk.segment == Segment::kBulkConstants || chunk.segment == Segment::kFarConstants) &&
+         chunk.size >= 256 * kKiB && chunk.content && chunk.file->object->buffer.is_mapped &&
+         AsAddress(chunk.content) % std::min<uint64_t>(chunk.alignment, page_size) == 0 &&
+
+         (!chunk.first_gathered || chunk.first_gathered == &chunk);
+}
+
 Layout AssignOffsets(const std::vector<Chunk*>& chunks, bool data_beside_code, uint64_t page_size) {
   Layout layout;
   for (Chunk* chunk : chunks) {
     if (chunk->segment == Segment::kThreadLocal) continue;
     Layout::Extent& segment = layout[chunk->segment];
     chunk->address = AlignUp(segment.range.end, chunk->alignment);
+    chunk->may_stay_in_file = !data_beside_code && MayStayInFile(*chunk, page_size);
+    if (chunk->may_stay_in_file) {
+      chunk->address += (AsAddress(chunk->content) - chunk->address) % page_size;
+      layout.needs.maps_files = true;
+    }
     segment.range.end = chunk->address + chunk->size;
     segment.alignment = std::max<uint64_t>(segment.alignment, chunk->alignment);
   }

@@ -27,7 +27,8 @@ MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
   scan_ = ScanRelocations(symbols_, cpu, environment_, tables_, allocator_);
   if (!scan_.undefined_uses.empty()) {
     report(Error(DescribeUndefinedSymbols(scan_.undefined_uses, symbols_.files, inputs_, earlier_,
-                                          environment_)));
+                                          environment_),
+                 Error::Kind::kUndefinedSymbol));
   }
   layout_ = LayOut(sections_, scan_, cpu, environment_.page_size, allocator_);
   return layout_.needs;
@@ -56,7 +57,7 @@ void Link::Copy(char* code, char* data, Copier copy) {
       chunk->output = data + (chunk->address - layout_.data.begin);
     }
     if (chunk->content && chunk->file) {
-      copy(*chunk->file->object, {chunk->content, chunk->size}, chunk->output);
+      copy(*chunk);
     } else if (chunk->content) {
       std::copy_n(chunk->content, chunk->size, chunk->output);
     } else if (chunk->segment == Segment::kCode) {

@@ -30,8 +30,8 @@ namespace orclink::link {
 
 class Link : NoCopy {
  public:
-  // Gets a section's object, its content, and where that goes.
-  using Copier = FunctionRef<void(const format::Object&, std::string_view, char*)>;
+  // Brings an input section's content to its output.
+  using Copier = FunctionRef<void(const Chunk&)>;
 
   // `earlier` is null for a module that cannot grow.
   Link(const format::Format& format, format::Inputs inputs, Environment& environment,

@@ -160,6 +160,7 @@ Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tabl
   Sections sections;
   std::vector<Chunk*>& chunks = sections.chunks;
   chunks.reserve(32);
+  std::vector<Chunk*> unwind_chunks;
   for (const InputFile* file : symbols.files) {
     for (size_t index = 0; index < file->chunks.size(); ++index) {
       if (!file->IsLinked(index)) continue;
@@ -168,9 +169,11 @@ Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tabl
       chunk.size = chunk.input->size;
       chunk.alignment = chunk.input->alignment;
       chunk.segment = SegmentOf(*chunk.input);
-      chunks.push_back(&chunk);
+      (chunk.input->role == Role::kUnwind ? unwind_chunks : chunks).push_back(&chunk);
     }
   }
+  // Side by side, a debugger can read them as one section.
+  chunks.insert(chunks.end(), unwind_chunks.begin(), unwind_chunks.end());
   for (Symbol* symbol : symbols.globals) {
     if (symbol->origin == Symbol::Origin::kCommon)
       chunks.push_back(&AllocateCommonSymbol(*symbol, allocator));

@@ -13,6 +13,7 @@ Image::~Image() {
   process.data_bytes -= memory.data.size();
   const auto lock = process.system.Lock();
   process.images_by_code_end.erase(memory.code.end);
+  entry.Remove();
 }
 
 void Image::Register() {
@@ -21,23 +22,16 @@ void Image::Register() {
     memory.retires_code = true;
     process.system.TellProfiler(ListFunctions());
   }
+  entry.code = memory.code;
+  entry.label = label.c_str();
+  entry.symbols = definitions.list.data();
+  entry.symbol_count = definitions.list.size();
   const auto lock = process.system.Lock();
   process.images_by_code_end.emplace(memory.code.end, this);
+  entry.Insert();
   is_registered = true;
   process.code_bytes += code_bytes;
   process.data_bytes += memory.data.size();
-}
-
-// A size may be only an upper bound, so the nearest start wins. Of aliases the last does, since
-// globals follow locals.
-const link::Definition* Image::FunctionAt(uint64_t address) const {
-  const link::Definition* nearest = nullptr;
-  for (const link::Definition& function : definitions.list) {
-    if (function.names_function && address - function.address < function.size &&
-        (!nearest || function.address >= nearest->address))
-      nearest = &function;
-  }
-  return nearest;
 }
 
 std::vector<os::NamedCode> Image::ListFunctions() const {

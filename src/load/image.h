@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "link/interface.h"
+#include "load/image_list.h"
 #include "load/memory/arena.h"
 
 namespace orclink::load {
@@ -16,14 +17,13 @@ struct Image : NoCopy {
   // Lists it for tracebacks, and for a profiler that wants it. Do this before its code runs.
   void Register();
 
-  // Null if no function covers the address.
-  const link::Definition* FunctionAt(uint64_t address) const;
   std::vector<os::NamedCode> ListFunctions() const;
 
   Arena::Allocation memory;
   link::Definitions definitions;
   std::unique_ptr<os::DebugRegistration> debugger;
   std::string label;
+  ImageEntry entry;
   uint64_t code_bytes = 0;  // Those of its pages that it uses.
   bool is_registered = false;
 };

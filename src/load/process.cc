@@ -54,7 +54,7 @@ std::optional<LoadedFunction> Process::FindFunction(uint64_t address) {
   auto lock = system.Lock();
   const auto entry = images_by_code_end.upper_bound(address);
   const link::Definition* function =
-      entry == images_by_code_end.end() ? nullptr : entry->second->FunctionAt(address);
+      entry == images_by_code_end.end() ? nullptr : entry->second->entry.FunctionAt(address);
   if (!function) return std::nullopt;
   const LoadedFunction raw{entry->second->label, function->file(),
                            std::string(function->name.text()), address - function->address};

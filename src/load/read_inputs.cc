@@ -9,16 +9,18 @@
 namespace orclink::load {
 namespace {
 
-Buffer Read(const Source& source, bool copies_bytes, const format::Format& format) {
+Buffer Read(const Source& source, bool outlives_call, const format::Format& format) {
   if (!source.bytes) {
     return os::ReadFile(source.name, [&](std::string_view start) {
-      if (!format::Archive::HasMagic(start)) format.CheckStart(start);
+      if (format::Archive::HasMagic(start)) return source.may_stay_mapped || !outlives_call;
+      format.CheckStart(start);
+      return source.may_stay_mapped;
     });
   }
   const size_t size = source.bytes->size();
   if (size > kMaxFileSize)
     Fail("its size of ", ByteCount(size), " is past the limit of ", ByteCount(kMaxFileSize));
-  if (!copies_bytes) return {*source.bytes, nullptr};
+  if (!outlives_call) return {*source.bytes, nullptr};
   const std::shared_ptr<char[]> copy(new (std::nothrow) char[size]);
   if (!copy) throw os::OutOfMemory("copy " + ByteCount(size));
   std::ranges::copy(*source.bytes, copy.get());
@@ -40,7 +42,7 @@ Buffer ReadThinMember(const Source& archive, std::string_view member,
 
 }  // namespace
 
-format::Inputs ReadInputs(std::span<const Source> sources, bool copies_bytes) {
+format::Inputs ReadInputs(std::span<const Source> sources, bool outlives_call) {
   const format::Format& format = Process::Get().system.format();
   format::Inputs inputs;
   for (const Source& source : sources) {
@@ -48,7 +50,7 @@ format::Inputs ReadInputs(std::span<const Source> sources, bool copies_bytes) {
     if (name.empty() && source.bytes)
       name = sources.size() == 1 ? "<bytes>" : Concat("<bytes ", &source - sources.data(), ">");
     try {
-      inputs.Add(format, name, Read(source, copies_bytes, format), source.is_whole_archive,
+      inputs.Add(format, name, Read(source, outlives_call, format), source.is_whole_archive,
                  [&](std::string_view member) { return ReadThinMember(source, member, format); });
     } catch (const Error& error) {
       throw error.After("cannot load ", Printable(name), ": ");

@@ -18,13 +18,13 @@ using Phase = ExitHandlers::Phase;
 constexpr std::array kDestructorPhases = {Phase::kPriorityDestructor, Phase::kDestructor};
 
 // A large section is not held twice: its pages in the input go as they are copied.
-void MoveSection(const format::Object& object, std::string_view content, char* output) {
+void MoveBytes(const Buffer& input, std::string_view content, char* output) {
   constexpr size_t kWorthDiscarding = 256 * kKiB;
   constexpr size_t kStep = 16 * kMiB;
   for (size_t done = 0; done < content.size(); done += kStep) {
     const std::string_view step = content.substr(done, kStep);
     std::memcpy(output + done, step.data(), step.size());
-    if (object.buffer.owner && step.size() >= kWorthDiscarding) {
+    if (input.owner && step.size() >= kWorthDiscarding) {
       os::Discard(os::WholePages({AsAddress(step.data()), AsAddress(step.data()) + step.size()}));
     }
   }
@@ -52,7 +52,7 @@ format::Inputs Transaction::Prepare(format::Inputs inputs) {
     return inputs;
   std::vector<Source> sources;
   for (const std::string& path : instance_.host_->archives) sources.push_back({path});
-  inputs.Append(ReadInputs(sources, /*copies_bytes=*/false));
+  inputs.Append(ReadInputs(sources, /*outlives_call=*/instance_.options_.grows));
   return inputs;
 }
 
@@ -68,7 +68,7 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
     }));
     link_.Place(image_.memory.code, image_.memory.data, image_.definitions);
     link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin),
-               &MoveSection);
+               [&](const link::Chunk& chunk) { CopySection(chunk); });
     os::HostScope& host = instance_.host();
     if (is_needed_by_libraries()) host.exports.clear();
     for (const std::string& name : environment_.needed_by_libraries) {
@@ -105,6 +105,19 @@ void Transaction::Allocate(const link::MemoryNeeds& needs) {
     request.preferred = growth->reach;
   }
   instance_.options_.arena->Allocate(request, image_.memory);
+  image_.memory.maps_files = needs.maps_files;
+}
+
+void Transaction::CopySection(const link::Chunk& chunk) {
+  const Buffer& input = chunk.file->object->buffer;
+  const std::string_view content(chunk.content, chunk.size);
+  if (!chunk.may_stay_in_file) return MoveBytes(input, content, chunk.output);
+  const AddressRange pages = os::WholePages({chunk.address, chunk.address + chunk.size});
+  const uint64_t head = pages.begin - chunk.address;
+  if (!image_.memory.space().MapFilePages(pages, input, chunk.content + head))
+    return MoveBytes(input, content, chunk.output);
+  MoveBytes(input, content.substr(0, head), chunk.output);
+  MoveBytes(input, content.substr(head + pages.size()), AsPointer(pages.end));
 }
 
 void Transaction::Seal() {
@@ -126,6 +139,10 @@ void Transaction::Seal() {
     frames.push_back({function.address(), record.chunk->address + record.offset});
   std::ranges::sort(frames, {}, &os::Frame::function);
   image_.memory.space().AddFrames(image_.memory.code, frames);
+  if (frames.empty()) return;
+  const link::Chunk* last = link_.unwind_records().back().record.chunk;
+  image_.entry.unwind_records = {link_.unwind_records().front().record.chunk->address,
+                                 last->address + last->size};
 }
 
 void Transaction::Commit() {

@@ -39,6 +39,7 @@ class Transaction : NoCopy {
  private:
   format::Inputs Prepare(format::Inputs inputs);
   void Allocate(const link::MemoryNeeds& needs);
+  void CopySection(const link::Chunk& chunk);
   void Seal();
   void Adopt();
   void TellDebugger();

@@ -56,8 +56,9 @@ bool AddressSpaceIsLimited();
 Error OutOfMemory(std::string_view action);
 
 // Reads a regular file into private memory, so that a writer that truncates it cannot crash us.
-// `check_start` sees the start of a large file first, and throws if the rest is not worth reading.
-Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> check_start);
+// `check_start` sees the start of a large file first. It throws if the rest is not worth reading,
+// and returns true if the file may be mapped instead.
+Buffer ReadFile(const std::string& path, FunctionRef<bool(std::string_view)> check_start);
 
 // Maps a file that nobody rewrites in place, such as an installed library. Empty if it cannot.
 Buffer MapFile(const std::string& path);
@@ -105,6 +106,15 @@ class Reservation : NoCopy {
   virtual void AddFrames(AddressRange pages, std::span<const Frame> frames) = 0;
   // Also called if none were added. It must not throw.
   virtual void RemoveFrames(AddressRange pages) = 0;
+
+  // Backs these data pages with those of a mapped file that start at `content`, privately. False if
+  // they are left as they were.
+  virtual bool MapFilePages(AddressRange /*pages*/, const Buffer& /*file*/,
+                            const char* /*content*/) {
+    return false;
+  }
+  // Makes them writable zeros again. It must not throw.
+  virtual bool UnmapFilePages(AddressRange /*pages*/) { return false; }
 
   AddressRange code;
   AddressRange data;
@@ -209,6 +219,14 @@ struct DebugView {
   AddressRange data;
 };
 
+// Where a crash happened, in text that outlives the call. The function is empty if it is unknown.
+struct CrashFrame {
+  std::string_view module;
+  std::string_view function;
+};
+// Nothing unless the address is in an image. It is called from a signal handler.
+using CrashFrameFinder = std::optional<CrashFrame> (*)(uint64_t address);
+
 // Tools know of an image for as long as this lives.
 class DebugRegistration {
  public:
@@ -282,6 +300,9 @@ class System : NoCopy {
   // A profiler cannot be told that code has gone, so its addresses must not be used again.
   virtual bool ProfilerWantsNames() { return false; }
   virtual void TellProfiler(std::span<const NamedCode>) {}
+  // If the library that holds `reporter` prints a trace when the process crashes, has the images'
+  // frames printed before it.
+  virtual void AddToCrashReports(uint64_t /*reporter*/, CrashFrameFinder) {}
   // The demangled name of a function of the program or its libraries, or "". Slow.
   virtual std::string NameHostFunction(uint64_t /*address*/) { return ""; }
   // The path of the program or library that holds an address, or "".

@@ -40,6 +40,7 @@ std::string_view BytesOf(const Table& table) {
 struct Buffer {
   std::string_view bytes;
   std::shared_ptr<const void> owner;  // Null if someone else keeps the bytes alive.
+  bool is_mapped = false;             // The bytes are the pages of a whole file.
 };
 
 }  // namespace orclink

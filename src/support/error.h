@@ -12,7 +12,7 @@ namespace orclink {
 
 class Error : public std::runtime_error {
  public:
-  enum class Kind : uint8_t { kLink, kNoSuchFile, kOutOfMemory };
+  enum class Kind : uint8_t { kLink, kUndefinedSymbol, kNoSuchFile, kOutOfMemory };
 
   explicit Error(const std::string& message, Kind kind = Kind::kLink)
       : std::runtime_error(message), kind_(kind) {}

@@ -29,6 +29,27 @@ Description DescribeInstance(const load::Instance& instance) {
   return result;
 }
 
+// A near spelling, the name as an FFI function, or a C++ name that needs its mangled form.
+std::string SuggestSymbol(const std::vector<LoadedModule*>& modules, std::string_view wanted) {
+  std::string_view nearest;
+  unsigned to_beat = MostTyposIn(wanted) + 1;
+  for (const LoadedModule* module : modules) {
+    for (const load::Image* image : module->instance().Describe().images) {
+      for (const link::Definition& symbol : image->definitions.list) {
+        if (!symbol.is_global) continue;
+        const std::string demangled =
+            Demangled(tvmffi::ExportedName(symbol).value_or(symbol.name.text()));
+        const unsigned distance =
+            std::min(EditDistance(wanted, Split(demangled, '(').first, to_beat),
+                     EditDistance(wanted, symbol.name.text(), to_beat));
+        if (distance < std::exchange(to_beat, std::min(to_beat, distance)))
+          nearest = symbol.name.text();
+      }
+    }
+  }
+  return nearest.empty() ? "" : Concat("; did you mean ", Printable(nearest), "?");
+}
+
 }  // namespace
 
 tvm::ffi::Module Load(const std::vector<Input>& objects, const Options& options) {
@@ -69,7 +90,8 @@ void* Address(const tvm::ffi::Module& module, std::string_view name) {
     ours->RetainByDefault("the address of one of its symbols was taken");
     return AsPointer(symbol->address);
   }
-  tvmffi::Throw("KeyError", Concat("the module defines no global symbol ", name));
+  tvmffi::Throw("KeyError", Concat("the module defines no global symbol ", name,
+                                   SuggestSymbol(LoadedModule::FindUnder(module), name)));
 }
 
 Description Describe(const tvm::ffi::Module& module) {

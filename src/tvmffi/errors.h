@@ -1,6 +1,8 @@
 // Where the inner layers' errors become tvm-ffi's.
 #pragma once
 
+#include <tvm/ffi/error.h>
+
 #include <new>
 #include <string>
 #include <string_view>
@@ -9,6 +11,11 @@
 #include "load/process.h"
 
 namespace orclink::tvmffi {
+
+// A LinkError that more libraries may mend.
+struct UndefinedSymbolError : tvm::ffi::Error {
+  using tvm::ffi::Error::Error;
+};
 
 [[noreturn]] void Throw(const char* kind, std::string_view message);
 
@@ -20,6 +27,8 @@ auto CallLoader(std::string_view subject, Work work) {
   try {
     return work();
   } catch (const Error& error) {
+    if (error.kind() == Error::Kind::kUndefinedSymbol)
+      throw UndefinedSymbolError("LinkError", PrintableLines(error.what()), "");
     Throw(error.kind() == Error::Kind::kNoSuchFile ? "FileNotFoundError" : "LinkError",
           error.what());
   } catch (const std::bad_alloc&) {

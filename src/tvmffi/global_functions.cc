@@ -18,13 +18,16 @@ using tvm::ffi::Module;
 using tvm::ffi::PackedArgs;
 using tvm::ffi::String;
 
-// The optional argument that follows the `required` ones.
-AnyView SymbolsIn(const PackedArgs& arguments, int required, const char* function) {
-  if (arguments.size() != required && arguments.size() != required + 1) {
-    Throw("TypeError", Concat(function, " takes ", required, " or ", required + 1,
-                              " arguments, not ", arguments.size()));
+// The first `required` arguments must be there. The rest default to None.
+template <int kCount>
+std::array<AnyView, kCount> Unpack(const PackedArgs& given, int required, const char* function) {
+  if (given.size() < required || given.size() > kCount) {
+    Throw("TypeError",
+          Concat(function, " takes ", required, " to ", kCount, " arguments, not ", given.size()));
   }
-  return arguments.size() > required ? arguments[required] : AnyView();
+  std::array<AnyView, kCount> arguments;
+  std::copy_n(given.data(), given.size(), arguments.begin());
+  return arguments;
 }
 
 LoadedModule& RequireLibrary(const Module& module) {
@@ -74,22 +77,25 @@ Any Locate(int64_t address) {
 void RegisterGlobalFunctions() {
   tvm::ffi::reflection::GlobalDef registry;
   registry
-      .def_packed(
-          "orclink.Load",
-          [](PackedArgs given, Any* result) {
-            const AnyView symbols = SymbolsIn(given, 4, "orclink.Load");
-            *result = LoadedModule::Load(Request(given[0], given[1], given[2], given[3], symbols));
-          })
+      .def_packed("orclink.Load",
+                  [](PackedArgs given, Any* result) {
+                    const auto [objects, libraries, name, keep, symbols, mmap] =
+                        Unpack<6>(given, 4, "orclink.Load");
+                    *result =
+                        LoadedModule::Load(Request(objects, libraries, name, keep, symbols, mmap));
+                  })
       .def_packed("orclink.LibraryCreate",
                   [](PackedArgs given, Any* result) {
-                    const AnyView symbols = SymbolsIn(given, 3, "orclink.LibraryCreate");
+                    const auto [libraries, name, keep, symbols, mmap] =
+                        Unpack<5>(given, 3, "orclink.LibraryCreate");
                     *result = LoadedModule::CreateLibrary(
-                        Request(Array<Any>(), given[0], given[1], given[2], symbols));
+                        Request(Array<Any>(), libraries, name, keep, symbols, mmap));
                   })
       .def_packed("orclink.Inspect",
                   [](PackedArgs given, Any* result) {
-                    const AnyView symbols = SymbolsIn(given, 2, "orclink.Inspect");
-                    *result = Inspect(Request(given[0], given[1], nullptr, nullptr, symbols));
+                    const auto [objects, libraries, symbols] =
+                        Unpack<3>(given, 2, "orclink.Inspect");
+                    *result = Inspect(Request(objects, libraries, nullptr, nullptr, symbols));
                   })
       .def("orclink.LibraryAdd",
            [](const Module& library, AnyView objects) {
@@ -103,6 +109,11 @@ void RegisterGlobalFunctions() {
            })
       .def("orclink.Describe",
            [](const Module& module) { return AsRecord(orclink::Describe(module)); })
+      .def("orclink.HasOnlyArchives",
+           [](const Module& module) {
+             const LoadedModule* ours = LoadedModule::From(module);
+             return ours && ours->has_only_archives();
+           })
       .def("orclink.Modules", DescribeAll)
       .def("orclink.Stats", StatsByName)
       .def("orclink.Symbolize", Locate);

@@ -127,7 +127,7 @@ Record Describe(const load::Transaction& transaction, load::Instance& instance,
 
 Record Inspect(Request&& request) {
   return CallLoader(request.subject(), [&] {
-    format::Inputs inputs = load::ReadInputs(request.sources, /*copies_bytes=*/false);
+    format::Inputs inputs = request.Read(/*outlives_call=*/false);
     Any diagnosis;  // The load would stop at the first error.
     const auto note = [&](const Error& error) {
       if (error.kind() == Error::Kind::kNoSuchFile) throw error;

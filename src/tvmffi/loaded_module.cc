@@ -65,7 +65,7 @@ std::optional<std::string_view> ExportedName(const link::Definition& symbol) {
 
 Module LoadedModule::Load(Request&& request) {
   return CallLoader(request.subject(), [&] {
-    format::Inputs inputs = load::ReadInputs(request.sources, /*copies_bytes=*/false);
+    format::Inputs inputs = request.Read(/*outlives_call=*/false);
     const ObjectPtr<LoadedModule> module = Create(request);
     module->has_only_archives_ = inputs.objects.empty() && !inputs.archives.empty();
     Module root = module->LinkAndStart(std::move(inputs));
@@ -79,7 +79,7 @@ Module LoadedModule::CreateLibrary(Request&& request) {
   request.options.grows = true;
   const ObjectPtr<LoadedModule> module =
       CallLoader(request.subject(), [&] { return Create(request); });
-  if (!request.sources.empty()) module->Add(request);
+  if (!request.sources.empty()) module->Add(std::move(request));
   return Module(module);
 }
 
@@ -118,6 +118,7 @@ ObjectPtr<LoadedModule> LoadedModule::Create(Request& request) {
 
 LoadedModule::LoadedModule(Request& request)
     : keep_alive_(request.keep_module_alive),
+      mmap_(request.mmap),
       instance_(std::make_shared<load::Instance>(request.options)) {
   Process& process = Process::Get();
   const auto lock = process.system.Lock();
@@ -130,9 +131,10 @@ LoadedModule::~LoadedModule() {
   Process::Get().live_modules.erase(listing_);
 }
 
-void LoadedModule::Add(const Request& request) {
+void LoadedModule::Add(Request&& request) {
   CallLoader(request.subject(), [&] {
-    format::Inputs inputs = load::ReadInputs(request.sources, /*copies_bytes=*/true);
+    request.mmap = mmap_;
+    format::Inputs inputs = request.Read(/*outlives_call=*/true);
     load::CheckRelocations(inputs);
     CheckImportTreesOfLibrary(inputs);
     instance_->queue()->Stage(std::move(inputs));

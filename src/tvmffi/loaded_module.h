@@ -34,8 +34,9 @@ class LoadedModule final : public tvm::ffi::ModuleObj {
   ~LoadedModule();
 
   load::Instance& instance() const { return *instance_; }
+  bool has_only_archives() const { return has_only_archives_; }
   // For a library only.
-  void Add(const Request& request);
+  void Add(Request&& request);
   // Nothing to do unless it is a library with objects staged.
   void LinkStaged();
   // Something may now point into the module, so unless the user has chosen, it stays.
@@ -59,6 +60,7 @@ class LoadedModule final : public tvm::ffi::ModuleObj {
                                                       const tvm::ffi::String& name);
 
   const std::optional<bool> keep_alive_;
+  const bool mmap_;
   const std::shared_ptr<load::Instance> instance_;
   std::list<std::shared_ptr<load::Instance>>::iterator listing_;
   std::atomic<bool> has_only_archives_ = false;

@@ -8,6 +8,7 @@ namespace orclink::tvmffi {
 Process::Process() : harmless_names(ListHarmlessNames()) {
   for (const os::Builtin& wrapper : ListErrorWrappers())
     builtins.Insert(Name(wrapper.name), wrapper);
+  system.AddToCrashReports(AsAddress(&TVMFFIBacktrace), &load::FindCrashFrame);
 }
 
 }  // namespace orclink::tvmffi

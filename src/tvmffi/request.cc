@@ -42,11 +42,14 @@ Request::Request(const std::vector<Input>& objects, const LinkOptions& given)
   for (const Input& archive : given.whole_archives)
     sources.push_back({archive.name, archive.bytes, true});
   for (const tvm::ffi::Module& module : given.modules) AddModule(module);
+  mmap = given.mmap;
   if (!given.symbols.empty())
     options.find_symbol = SearchIn({given.symbols.begin(), given.symbols.end()}, nullptr);
 }
 
-Request::Request(AnyView objects, AnyView libraries, AnyView name, AnyView keep, AnyView symbols) {
+Request::Request(AnyView objects, AnyView libraries, AnyView name, AnyView keep, AnyView symbols,
+                 AnyView may_map)
+    : mmap(may_map != nullptr && may_map.cast<bool>()) {
   if (const auto items = objects.try_cast<Array<Any>>()) {
     for (const Any& item : *items) AddSource(item, /*is_whole_archive=*/false);
   } else {
@@ -63,6 +66,11 @@ Request::Request(AnyView objects, AnyView libraries, AnyView name, AnyView keep,
   if (symbols != nullptr) SetSymbols(symbols);
 }
 
+format::Inputs Request::Read(bool outlives_call) {
+  for (load::Source& source : sources) source.may_stay_mapped = mmap;
+  return load::ReadInputs(sources, outlives_call);
+}
+
 void Request::AddSource(AnyView item, bool is_whole_archive) {
   const auto add_bytes = [&](Bytes bytes, std::string name) {
     const Bytes& held = held_bytes_.emplace_back(std::move(bytes));
@@ -71,10 +79,17 @@ void Request::AddSource(AnyView item, bool is_whole_archive) {
   };
   if (const auto path = item.try_cast<String>()) {
     sources.push_back({*path, std::nullopt, is_whole_archive});
+  } else if (const auto view = item.as<TVMFFIByteArray*>()) {
+    sources.push_back({"", std::string_view((*view)->data, (*view)->size), is_whole_archive});
   } else if (auto bytes = item.try_cast<Bytes>()) {
     add_bytes(std::move(*bytes), "");
   } else if (const auto pair = item.try_cast<Array<Any>>(); pair && pair->size() == 2) {
     add_bytes((*pair)[1].cast<Bytes>(), (*pair)[0].cast<String>());
+  } else if (pair && pair->size() == 3) {
+    // An array would copy large bytes, so Python passes their name, address and size.
+    const std::string_view content(AsPointer((*pair)[1].cast<int64_t>()),
+                                   (*pair)[2].cast<size_t>());
+    sources.push_back({(*pair)[0].cast<String>(), content, is_whole_archive});
   } else if (const auto map = item.try_cast<Map<String, Any>>();
              map && map->count("whole_archive") && !is_whole_archive) {
     AddSource(map->at("whole_archive"), /*is_whole_archive=*/true);

@@ -22,7 +22,10 @@ class Request : NoCopy {
   // docs/api.md gives the forms of the global functions' arguments. All but the first may be None.
   explicit Request(tvm::ffi::AnyView objects, tvm::ffi::AnyView libraries = nullptr,
                    tvm::ffi::AnyView name = nullptr, tvm::ffi::AnyView keep_module_alive = nullptr,
-                   tvm::ffi::AnyView symbols = nullptr);
+                   tvm::ffi::AnyView symbols = nullptr, tvm::ffi::AnyView mmap = nullptr);
+
+  // Reads and checks the sources.
+  format::Inputs Read(bool outlives_call);
 
   // What errors call it before its files are read.
   std::string_view subject() const {
@@ -32,6 +35,7 @@ class Request : NoCopy {
   std::vector<load::Source> sources;
   load::Options options;
   std::optional<bool> keep_module_alive;
+  bool mmap = false;
 
  private:
   void AddSource(tvm::ffi::AnyView item, bool is_whole_archive);

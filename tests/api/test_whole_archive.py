@@ -90,7 +90,7 @@ def test_library_takes_one_at_any_add(tmp_path):
     library.add([c(REGISTRY), orclink.whole_archive(plugins(tmp_path, 1))])
     assert library.module.digits() == 1
     library.add(orclink.whole_archive(plugins(tmp_path, 2, 3)))
-    assert library.module.digits() == 123
+    assert library.module.get_function("digits")() == 123
 
 
 def test_goes_beside_a_tar(tmp_path):

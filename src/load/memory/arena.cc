@@ -64,7 +64,8 @@ Arena::Allocation::~Allocation() {
   // Large constants are read-only, and the module may have protected pages of its own. This can
   // only merge mappings.
   const AddressRange pages = os::WholePages(data);
-  if (!pages.empty() && !os::TryProtect(pages, os::Access::kReadWrite)) {
+  if (!pages.empty() && !(maps_files ? space().UnmapFilePages(pages)
+                                     : os::TryProtect(pages, os::Access::kReadWrite))) {
     os::Discard(pages);
     data = {};  // It cannot be used again.
   }

@@ -36,6 +36,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
     AddressRange code;
     AddressRange data;
+    bool maps_files = false;    // Some of the data's pages are a file's.
     bool retires_code = false;  // No later image may get these addresses.
     std::shared_ptr<Arena> arena;
     Region* region = nullptr;

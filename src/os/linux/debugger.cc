@@ -50,11 +50,6 @@ uint32_t FirstWordOfGdbHook() {
   return ReadAs<uint32_t>(code);
 }
 
-std::optional<bool> ReadSwitch(const char* name) {
-  const char* value = std::getenv(name);
-  return value && *value ? std::optional(std::string_view(value) != "0") : std::nullopt;
-}
-
 // Searches the file's full symbol table. `matches` gets addresses in the process.
 std::optional<std::pair<std::string, uint64_t>> FindSymbolInFileHolding(
     uint64_t address, FunctionRef<bool(std::string_view, const Elf64_Sym&)> matches) {
@@ -114,6 +109,11 @@ class GdbRegistration final : public DebugRegistration {
 };
 
 }  // namespace
+
+std::optional<bool> ReadSwitch(const char* name) {
+  const char* value = std::getenv(name);
+  return value && *value ? std::optional(std::string_view(value) != "0") : std::nullopt;
+}
 
 DebuggerState::Settings DebuggerState::CurrentSettings() {
   if (const Settings known = settings.load(std::memory_order_relaxed); known.is_known) return known;

@@ -10,6 +10,9 @@
 
 namespace orclink::os {
 
+// An environment variable that is "0" or anything else. Nothing if it is unset or empty.
+std::optional<bool> ReadSwitch(const char* name);
+
 struct GdbDescriptor;
 
 struct DebuggerState {

@@ -14,6 +14,11 @@ namespace {
 // In a namespace that dlmopen made, opening the dynamic loader again breaks the process's exit.
 bool IsDynamicLoader(std::string_view path) { return Contains(path, "ld-linux"); }
 
+// A wheel's own copy of a library, such as numpy.libs/libgfortran-040039e1.so.5, is not for others.
+bool IsPrivateCopy(std::string_view path) {
+  return path.substr(0, path.rfind('/')).ends_with(".libs") && Contains(path, "-packages/");
+}
+
 }  // namespace
 
 ProcessScope::ProcessScope()
@@ -67,7 +72,8 @@ std::optional<uint64_t> ProcessScope::FindArithmeticHelper(std::string_view name
 std::string ProcessScope::FindDefiningLibrary(std::string_view name) {
   std::string path;
   FindLoadedFile([&](const LoadedFile& file) {
-    const auto definition = *file.path ? file.ReadTables().Find(name) : std::nullopt;
+    const auto definition =
+        *file.path && !IsPrivateCopy(file.path) ? file.ReadTables().Find(name) : std::nullopt;
     if (definition && !definition->is_obsolete) path = file.path;
     return !path.empty();
   });

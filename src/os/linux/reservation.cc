@@ -66,6 +66,10 @@ class CarrierReservation final : public Reservation {
     table_.Publish(pages, frames);
   }
   void RemoveFrames(AddressRange pages) override { table_.Withdraw(pages); }
+  bool MapFilePages(AddressRange pages, const Buffer& file, const char* content) override {
+    return MapFileAt(pages, file, content);
+  }
+  bool UnmapFilePages(AddressRange pages) override { return MapZerosAt(pages); }
 
  private:
   Carrier carrier_;

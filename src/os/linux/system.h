@@ -9,6 +9,7 @@
 //   host_scope      the symbols of the process and of named libraries; library_search finds those
 //   builtins        what an image gets in place of libc_nonshared.a and the caller-sensitive dlsym
 //   debugger        gdb's JIT interface and perf's map; debug_file links DWARF for the first
+//   crash_report    names loaded frames when the process crashes
 //   cpu/            the little that differs between x86-64 and AArch64
 #pragma once
 
@@ -58,6 +59,8 @@ class LinuxSystem final : public PosixSystem {
   bool ProfilerWantsNames() override;
   void TellProfiler(std::span<const NamedCode> functions) override;
   std::string NameHostFunction(uint64_t address) override;
+  // crash_report.cc
+  void AddToCrashReports(uint64_t reporter, CrashFrameFinder find) override;
 
   std::optional<uint64_t> FindInRuntimes(Name name) override { return scope.FindInRuntimes(name); }
   std::string FindDefiningLibrary(std::string_view name) override {
@@ -69,6 +72,8 @@ class LinuxSystem final : public PosixSystem {
 
   ProcessScope scope;
   DebuggerState debugger;
+  CrashFrameFinder find_crash_frame = nullptr;
+  void (*next_crash_handler)(int) = nullptr;
   // The handles of carriers that are no longer used, newest first, under the lock. The first list
   // holds those that take much address space.
   std::array<std::list<void*>, 2> dropped_carriers;

@@ -16,7 +16,7 @@
 namespace orclink::os {
 namespace {
 
-constexpr uint64_t kWorthCheckingFirst = 4 * kMiB;
+constexpr uint64_t kWorthMapping = 512 * kKiB;
 
 std::string DescribeLimit(int resource, const char* name) {
   rlimit limit{};
@@ -45,6 +45,26 @@ int OpenToRead(const std::string& path) {
     descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   } while (descriptor < 0 && errno == EINTR);
   return descriptor;
+}
+
+struct FileMapping : NoCopy {
+  ~FileMapping() {
+    if (start != MAP_FAILED) munmap(start, status.st_size);
+  }
+
+  void* start = MAP_FAILED;
+  std::string path;
+  struct stat status{};
+};
+
+Buffer MapOpenFile(const File& file, const std::string& path, const struct stat& status) {
+  const auto mapping = std::make_shared<FileMapping>();
+  mapping->path = path;
+  mapping->status = status;
+  const auto size = static_cast<size_t>(status.st_size);
+  mapping->start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (mapping->start == MAP_FAILED) return {};
+  return {{static_cast<char*>(mapping->start), size}, mapping, /*is_mapped=*/true};
 }
 
 }  // namespace
@@ -83,7 +103,7 @@ File::~File() {
   if (descriptor >= 0) close(descriptor);
 }
 
-Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> check_start) {
+Buffer ReadFile(const std::string& path, FunctionRef<bool(std::string_view)> check_start) {
   if (path.find('\0') != path.npos) Fail("the path holds a NUL character");
   const File file(OpenToRead(path));
   if (file.descriptor < 0 && errno == ENOENT) throw Error("no such file", Error::Kind::kNoSuchFile);
@@ -95,9 +115,11 @@ Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> che
   const auto size = static_cast<uint64_t>(status.st_size);
   if (size > kMaxFileSize)
     Fail("its size of ", ByteCount(size), " is past the limit of ", ByteCount(kMaxFileSize));
-  if (size >= kWorthCheckingFirst) {
+  if (size >= kWorthMapping) {
     std::array<char, 512> start{};
-    check_start({start.data(), ReadInto(start, file)});
+    if (check_start({start.data(), ReadInto(start, file)})) {
+      if (Buffer mapped = MapOpenFile(file, path, status); mapped.owner) return mapped;
+    }
   }
   const std::shared_ptr<char[]> content(new (std::nothrow) char[size]);
   if (!content) throw OutOfMemory("read " + ByteCount(size));
@@ -108,11 +130,26 @@ Buffer MapFile(const std::string& path) {
   const File file(OpenToRead(path));
   struct stat status{};
   if (fstat(file.descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  const auto size = static_cast<size_t>(status.st_size);
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
-  if (start == MAP_FAILED) return {};
-  return {{static_cast<char*>(start), size},
-          std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); })};
+  return MapOpenFile(file, path, status);
+}
+
+// No descriptor is held between calls, so the file is opened again. It may have been replaced.
+bool MapFileAt(AddressRange pages, const Buffer& buffer, const char* content) {
+  const auto& known = *static_cast<const FileMapping*>(buffer.owner.get());
+  const File file(OpenToRead(known.path));
+  struct stat status{};
+  if (fstat(file.descriptor, &status) != 0 || status.st_dev != known.status.st_dev ||
+      status.st_ino != known.status.st_ino)
+    return false;
+  if (mmap(AsPointer(pages.begin), pages.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
+           file.descriptor, content - buffer.bytes.data()) == MAP_FAILED)
+    throw OutOfMemory("map " + ByteCount(pages.size()));
+  return true;
+}
+
+bool MapZerosAt(AddressRange pages) {
+  return mmap(AsPointer(pages.begin), pages.size(), PROT_READ | PROT_WRITE,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
 }
 
 }  // namespace orclink::os

@@ -52,6 +52,10 @@ struct File : NoCopy {
   const int descriptor;
 };
 
+// For Reservation::MapFilePages and UnmapFilePages.
+bool MapFileAt(AddressRange pages, const Buffer& buffer, const char* content);
+bool MapZerosAt(AddressRange pages);
+
 // "; RLIMIT_AS is 2 GiB", for each limit on memory that is set.
 std::string DescribeMemoryLimits();
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 from collections.abc import Iterator
 
 import tvm_ffi
@@ -15,6 +14,11 @@ from . import _cxx_runtime, _ffi_api
 
 # SessionLoadModule with a choice of keep_module_alive.
 _session_load = function("SessionLoad")
+
+
+@tvm_ffi.register_error("orclink.UndefinedSymbolError")
+class UndefinedSymbolError(LinkError):
+    """The one failure that the compiler's C++ runtime may mend."""
 
 
 @tvm_ffi.register_object("orclink.ExecutionSession")
@@ -59,9 +63,7 @@ class ExecutionSession(tvm_ffi.Object):
             objects = list(objects)  # They may be needed twice.
         try:
             return self._load(objects, name, keep_module_alive, None, None)
-        except LinkError as error:
-            if not re.match(r"(?s)cannot link .*: \d+ undefined symbols?\n", str(error)):
-                raise
+        except UndefinedSymbolError:
             command = command or _cxx_runtime.parse_command(os.environ.get("CXX") or "c++")
             runtime = _cxx_runtime.find_runtime(command)
             if not any(runtime):
