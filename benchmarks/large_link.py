@@ -17,7 +17,7 @@ import orclink
 module = orclink.load(inputs, libraries={libraries!r})
 """,
     "mold": """
-subprocess.run(["g++", "-shared", "-fuse-ld=mold", *inputs, *{flags!r}, "-o", {shared!r}], check=True)
+subprocess.check_call(["g++", "-shared", "-fuse-ld=mold", *inputs, *{flags!r}, "-o", {shared!r}])
 module = tvm_ffi.load_module({shared!r})
 """,
 }

@@ -195,10 +195,13 @@ def test_exception_from_the_modules_hook_is_caught_by_the_library(load):
     assert module.run(4) == on_new_thread(lambda: module.run(4)) == 41
 
 
-def test_library_pulls_the_archive_member_that_it_needs(tmp_path):
-    """As `ld` does for a shared library that comes before the archive."""
-    objects = [c(CALLS_SOLVER), archive(tmp_path / "hooks.a", [c(HOOK)])]
-    assert orclink.load(objects, libraries=[library_of(SOLVER)]).run(4) == 41
+def test_library_needs_whole_archive_to_get_a_member(tmp_path):
+    """As under `ld` when the archive comes before the shared library."""
+    hooks, libraries = archive(tmp_path / "hooks.a", [c(HOOK)]), [library_of(SOLVER)]
+    with pytest.raises(orclink.LinkError, match="on_step"):
+        orclink.load([c(CALLS_SOLVER), hooks], libraries=libraries)
+    objects = [c(CALLS_SOLVER), orclink.whole_archive(hooks)]
+    assert orclink.load(objects, libraries=libraries).run(4) == 41
 
 
 def test_library_stays_bound_to_the_first_module_that_named_it(load):
