@@ -1,0 +1,29 @@
+// What a DLL would take from the static part of the C runtime, or from the compiler's own library.
+// No DLL exports these, or none in a form that works for code outside a DLL.
+#pragma once
+
+#include <vector>
+
+#include "os/os.h"
+
+namespace orclink::os::windows {
+
+void AddArithmetic(std::vector<Builtin>& builtins);
+void AddCodeChecks(std::vector<Builtin>& builtins);
+void AddCxxRuntime(std::vector<Builtin>& builtins);
+void AddInlineFunctions(std::vector<Builtin>& builtins);
+void AddStartup(std::vector<Builtin>& builtins);
+void AddStaticGuards(std::vector<Builtin>& builtins);
+
+// One that keeps no pointer into its caller.
+template <typename Function>
+Builtin Helper(const char* name, Function* function) {
+  return {.name = name, .address = AsAddress(function), .is_compiler_helper = true};
+}
+
+template <typename Value>
+Builtin Constant(const char* name, const Value& value) {
+  return {.name = name, .address = AsAddress(&value), .constant_size = sizeof(value), .is_compiler_helper = true};
+}
+
+}  // namespace orclink::os::windows

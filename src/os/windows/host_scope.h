@@ -1,0 +1,51 @@
+// What one module can take from the process. A name is looked for in:
+//
+//   1. the DLL that an import library gives for it, and then nowhere else
+//   2. the DLLs that the module names, in order, and then those that its objects name with /DEFAULTLIB
+//   3. TVM-FFI, the C and C++ runtimes, and kernel32
+//   4. the program and the other loaded DLLs
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "os/os.h"
+#include "os/windows/dlls.h"
+#include "os/windows/thread_locals.h"
+
+namespace orclink::os::windows {
+
+class WindowsScope final : public HostScope {
+ public:
+  explicit WindowsScope(std::span<const std::string> words);
+
+  // A DLL names the files that it imports from, so it never needs anything of a module's.
+  std::vector<std::string> OpenUnlessTheyNeed(NameFilter) override { return {}; }
+  void OpenBoundTo(std::span<const Export>, FunctionRef<void()> finish_module) override { finish_module(); }
+  bool LibrariesReferTo(NameFilter) const override { return false; }
+
+  std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) override;
+  std::string SupplierOf(std::string_view name) override;
+  std::string AddDefaultLibrary(std::string_view name) override;
+
+  // The thread-local blocks that the module's images use, oldest first.
+  void AddBlock(std::weak_ptr<ThreadBlock> block);
+  std::vector<std::shared_ptr<ThreadBlock>> Blocks();
+
+ private:
+  void AddLibrary(const std::string& word);
+  bool AddDll(std::string_view path_or_name);
+  std::optional<DllSymbol> FindInDlls(std::string_view name);
+
+  std::vector<std::wstring> folders_;  // From -L, and those of the named libraries.
+  std::vector<HMODULE> dlls_;
+  std::mutex blocks_mutex_;
+  std::vector<std::weak_ptr<ThreadBlock>> blocks_;
+};
+
+// The path of an archive in `folders` or in those of the variable LIB, or "".
+std::string FindArchive(std::string_view file, std::vector<std::wstring> folders);
+
+}  // namespace orclink::os::windows

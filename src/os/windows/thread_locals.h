@@ -1,0 +1,46 @@
+// Thread-locals, as compilers for Windows use them.
+//
+// Each thread has a table of blocks, one for each DLL. Code finds its own block by `_tls_index`, and
+// adds an offset. There is one index for a whole image, so an image can use only one block: its own,
+// or that of an image that it refers to.
+//
+// Compiled code also expects two of the C runtime's variables in that block. Every block here has
+// them. Most C++ needs no others, and then uses orclink's own block, which saves making a carrier.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "format/thread_locals.h"
+#include "os/windows/carrier.h"
+
+namespace orclink::os::windows {
+
+// See static_guards.cc.
+constexpr int32_t kStaticIsReady = INT32_MIN;
+
+struct ThreadBlock {
+  // The image's variables start at `image_offset`, after the C runtime's.
+  ThreadBlock(std::string_view initial_values, uint64_t size, uint64_t alignment, uint64_t image_offset);
+
+  // Runs the constructors on this thread, unless it has run them.
+  void ConstructOnThisThread() const;
+
+  const Carrier carrier;
+  const uint64_t image_offset;
+  std::vector<uint64_t> constructors;  // Set before any of the image's code runs.
+};
+
+bool IsRuntimeThreadLocal(std::string_view name);
+
+// The block that an image uses. Destroying it gives up a block that is the image's own.
+struct BlockOfImage final : format::TlsBlock {
+  std::shared_ptr<ThreadBlock> block;  // Null if it is orclink's.
+};
+
+// Fills in the plan's answers.
+std::unique_ptr<BlockOfImage> ChooseThreadBlock(format::TlsPlan& plan);
+
+}  // namespace orclink::os::windows
