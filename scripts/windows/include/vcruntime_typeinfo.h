@@ -29,7 +29,9 @@ class type_info {
   __SIZE_TYPE__ hash_code() const noexcept { return __std_type_info_hash(&names_); }
 
  private:
-  int Compare(const type_info& other) const { return __std_type_info_compare(&names_, &other.names_); }
+  int Compare(const type_info& other) const {
+    return __std_type_info_compare(&names_, &other.names_);
+  }
   mutable vcruntime::TypeNames names_;
 };
 

@@ -2,7 +2,7 @@
 // .CRT$X?Z enclose those that objects put between them. This folder includes no system header.
 #pragma once
 
-#define TABLE_BOUNDS(Type, name, prefix)                                  \
+#define TABLE_BOUNDS(Type, name, prefix)                                            \
   [[gnu::section(prefix "A"), gnu::used]] static const Type name##_first = nullptr; \
   [[gnu::section(prefix "Z"), gnu::used]] static const Type name##_last = nullptr
 

@@ -1,4 +1,5 @@
-// The TLS directory, thread-locals with constructors or destructors, and guards of function statics.
+// The TLS directory, thread-locals with constructors or destructors, and guards of function
+// statics.
 #include "tables.h"
 
 using Callback = void (*)(void* module, Reason reason, void*);
@@ -28,7 +29,8 @@ void Sleep(unsigned long milliseconds);
 [[gnu::section(".tls$ZZZ")]] char _tls_end = 0;
 unsigned _tls_index;
 // The linker makes this the TLS directory.
-extern const void* const _tls_used[5] = {&_tls_start, &_tls_end, &_tls_index, &callbacks_first + 1, nullptr};
+extern const void* const _tls_used[5] = {&_tls_start, &_tls_end, &_tls_index, &callbacks_first + 1,
+                                         nullptr};
 
 thread_local bool __tls_guard;
 
@@ -53,7 +55,8 @@ thread_local int _Init_thread_epoch = kDone;
 void _Init_thread_header(int* guard) {
   for (;; Sleep(0)) {
     int seen = kUntouched;
-    if (__atomic_compare_exchange_n(guard, &seen, kRunning, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE) ||
+    if (__atomic_compare_exchange_n(guard, &seen, kRunning, false, __ATOMIC_ACQUIRE,
+                                    __ATOMIC_ACQUIRE) ||
         seen != kRunning) {
       return;
     }

@@ -1,13 +1,15 @@
 // The COFF front end, for x64 Windows.
 //
 // A COFF object is a table of sections, each with its own relocations, and one table of symbols.
-// Addends are kept at the place that is patched. Much that ELF says with flags, COFF says otherwise:
+// Addends are kept at the place that is patched. Much that ELF says with flags, COFF says
+// otherwise:
 //
 // - A section's name is "output$key". Sections of one output lie side by side, sorted by key.
 //   .CRT$XC* holds constructors, .tls$* thread-locals, and .pdata unwind records.
 // - A COMDAT section is named by its first symbol, and says how to choose among its copies. An
 //   associative one is kept or discarded with another.
-// - Code that expects "f" in a DLL refers to "__imp_f", a pointer to it. Here that is f's GOT entry.
+// - Code that expects "f" in a DLL refers to "__imp_f", a pointer to it. Here that is f's GOT
+// entry.
 // - The section .drectve holds options for the linker, as text.
 // - An import library is an archive of small records that each say which DLL has one name. Such a
 //   name is looked up as "library.dll!name", or "library.dll!#ordinal".
@@ -32,7 +34,8 @@ class CoffFormat final : public Format {
   const cpu::Cpu& cpu() const override { return cpu::kX86_64Windows; }
   std::unique_ptr<Object> Parse(std::string name, Buffer buffer) const override;
   void CheckStart(std::string_view start) const override;
-  void ForEachName(std::string_view spelling, FunctionRef<void(std::string_view)> visit) const override;
+  void ForEachName(std::string_view spelling,
+                   FunctionRef<void(std::string_view)> visit) const override;
   std::string_view WithoutVersion(std::string_view name) const override;
   std::optional<LinkerSymbol> FindLinkerSymbol(std::string_view name) const override;
   bool ImportsFunctionsAsStubs() const override { return true; }
@@ -79,7 +82,8 @@ class CoffObject final : public Object {
   void JoinAssociates();
   void ReadWeakExternal(uint32_t index, uint32_t fallback);
   void MeasureFunctions();
-  uint32_t AddUndefined(std::string_view symbol_name, Symbol::Binding binding = Symbol::Binding::kGlobal);
+  uint32_t AddUndefined(std::string_view symbol_name,
+                        Symbol::Binding binding = Symbol::Binding::kGlobal);
 
   // directives.cc
   void ReadDirectives(std::string_view text);

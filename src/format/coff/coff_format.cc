@@ -11,12 +11,17 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kExtendedMagic = "\0\0\xff\xff"sv;
-constexpr std::string_view kBigObjectClass = "\xc7\xa1\xba\xd1\xee\xba\xa9\x4b\xaf\x20\xfa\xf6\x6a\xa4\xdc\xb8"sv;
+constexpr std::string_view kBigObjectClass =
+    "\xc7\xa1\xba\xd1\xee\xba\xa9\x4b\xaf\x20\xfa\xf6\x6a\xa4\xdc\xb8"sv;
 
 // Null if the number is no machine's, so that the file is not COFF.
 const char* MachineName(uint16_t machine) {
-  constexpr auto kNames = std::to_array<std::pair<uint16_t, const char*>>(
-      {{kMachineAmd64, "x86-64"}, {0x14c, "i386"}, {0xaa64, "AArch64"}, {0xa641, "Arm64EC"}, {0x1c4, "32-bit Arm"}});
+  constexpr auto kNames =
+      std::to_array<std::pair<uint16_t, const char*>>({{kMachineAmd64, "x86-64"},
+                                                       {0x14c, "i386"},
+                                                       {0xaa64, "AArch64"},
+                                                       {0xa641, "Arm64EC"},
+                                                       {0x1c4, "32-bit Arm"}});
   for (const auto& [number, name] : kNames) {
     if (number == machine) return name;
   }
@@ -29,7 +34,9 @@ uint16_t MachineOfExtendedHeader(std::string_view start) {
   if (header.version == 0) return header.machine;
   if (start.size() < sizeof(BigHeader)) Fail("it is truncated inside its COFF header");
   if (!start.substr(sizeof(header)).starts_with(kBigObjectClass)) {
-    Fail("it is an object for link-time code generation, which holds no machine code; compile without /GL");
+    Fail(
+        "it is an object for link-time code generation, which holds no machine code; compile "
+        "without /GL");
   }
   return header.machine;
 }
@@ -38,8 +45,10 @@ uint16_t MachineOfExtendedHeader(std::string_view start) {
 
 void CoffFormat::CheckStart(std::string_view start) const {
   if (start.starts_with("MZ")) {
-    Fail("it is a DLL or an executable, not a relocatable object; open a DLL with tvm_ffi.load_module, "
-         "or pass it in libraries=");
+    Fail(
+        "it is a DLL or an executable, not a relocatable object; open a DLL with "
+        "tvm_ffi.load_module, "
+        "or pass it in libraries=");
   }
   if (start.size() < sizeof(uint16_t)) RefuseForeignFile(start, "COFF", "Windows");
   uint16_t machine = ReadAs<uint16_t>(start.data());
@@ -49,7 +58,8 @@ void CoffFormat::CheckStart(std::string_view start) const {
   }
   if (!MachineName(machine)) RefuseForeignFile(start, "COFF", "Windows");
   if (machine != kMachineAmd64) {
-    Fail("it is for another CPU architecture, ", MachineName(machine), ", and this process is ", cpu().name);
+    Fail("it is for another CPU architecture, ", MachineName(machine), ", and this process is ",
+         cpu().name);
   }
   if (start.size() < sizeof(FileHeader)) Fail("it is truncated inside its COFF header");
 }
@@ -59,7 +69,8 @@ std::unique_ptr<Object> CoffFormat::Parse(std::string name, Buffer buffer) const
   return std::make_unique<CoffObject>(std::move(name), std::move(buffer));
 }
 
-void CoffFormat::ForEachName(std::string_view spelling, FunctionRef<void(std::string_view)> visit) const {
+void CoffFormat::ForEachName(std::string_view spelling,
+                             FunctionRef<void(std::string_view)> visit) const {
   ConsumePrefix(spelling, kImportPrefix);
   visit(spelling);
 }

@@ -8,7 +8,8 @@
 namespace orclink::format::coff {
 namespace {
 
-std::string_view PartOfFile(std::string_view file, uint64_t offset, uint64_t size, const char* what) {
+std::string_view PartOfFile(std::string_view file, uint64_t offset, uint64_t size,
+                            const char* what) {
   if (offset > file.size() || size > file.size() - offset) {
     Fail("it is truncated or damaged: ", what, " lies past the end of the file");
   }
@@ -18,7 +19,8 @@ std::string_view PartOfFile(std::string_view file, uint64_t offset, uint64_t siz
 // A section's name of more than eight bytes is an offset in the string table: "/" and decimal
 // digits, or "//" and base 64.
 uint64_t OffsetOfLongName(std::string_view digits) {
-  constexpr std::string_view kBase64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  constexpr std::string_view kBase64 =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   uint64_t offset = 0;
   if (ConsumePrefix(digits, "/")) {
     if (digits.find_first_not_of(kBase64) != digits.npos) return 0;
@@ -47,10 +49,11 @@ CoffObject::CoffObject(std::string file_name, Buffer content) {
 template <typename SectionNumber, typename Header>
 void CoffObject::ReadTables(const Header& header, uint64_t section_table) {
   const std::string_view file = buffer.bytes;
-  const std::string_view headers =
-      PartOfFile(file, section_table, header.section_count * sizeof(SectionHeader), "its section table");
-  const std::string_view symbol_table = PartOfFile(
-      file, header.symbol_table, header.symbol_count * sizeof(SymbolRecord<SectionNumber>), "its symbol table");
+  const std::string_view headers = PartOfFile(
+      file, section_table, header.section_count * sizeof(SectionHeader), "its section table");
+  const std::string_view symbol_table =
+      PartOfFile(file, header.symbol_table,
+                 header.symbol_count * sizeof(SymbolRecord<SectionNumber>), "its symbol table");
   if (header.symbol_table < section_table + headers.size()) Damaged("it has no symbol table");
   // The string table comes next. Its size counts the four bytes that hold it.
   const uint64_t strings = header.symbol_table + symbol_table.size();
@@ -64,7 +67,8 @@ void CoffObject::ReadTables(const Header& header, uint64_t section_table) {
   ReadSymbols<SectionNumber>(symbol_table);
   for (size_t index = 0; index < details_.size(); ++index) {
     const Section section = sections[index];
-    if (section.name == ".drectve" && section.content) ReadDirectives({section.content, section.size});
+    if (section.name == ".drectve" && section.content)
+      ReadDirectives({section.content, section.size});
   }
   AddStartupEntries();
 }
@@ -78,7 +82,8 @@ void CoffObject::ReadSection(const char* record) {
   const auto header = ReadAs<SectionHeader>(record);
   Section& section = sections.emplace_back();
   section.name = Split({record, header.name.size()}, '\0').first;
-  if (section.name.starts_with('/')) section.name = LongName(OffsetOfLongName(section.name.substr(1)));
+  if (section.name.starts_with('/'))
+    section.name = LongName(OffsetOfLongName(section.name.substr(1)));
   section.size = header.size;
   if (header.content != 0 && !(header.flags & kContainsZeros)) {
     section.content = PartOfFile(buffer.bytes, header.content, header.size, "a section").data();
@@ -91,14 +96,17 @@ void CoffObject::ReadSection(const char* record) {
     Damaged("section ", Printable(section.name), " is code but has no content");
   }
 
-  // A count that does not fit in 16 bits is the address in a first relocation, and includes that one.
+  // A count that does not fit in 16 bits is the address in a first relocation, and includes that
+  // one.
   const auto table = [&](uint64_t count) {
-    return PartOfFile(buffer.bytes, header.relocations, count * sizeof(RelocationRecord), "a table of relocations");
+    return PartOfFile(buffer.bytes, header.relocations, count * sizeof(RelocationRecord),
+                      "a table of relocations");
   };
   std::string_view relocations = header.relocation_count > 0 ? table(header.relocation_count) : "";
   if ((header.flags & kHasManyRelocations) && header.relocation_count == 0xffff) {
     const uint32_t count = ReadAs<RelocationRecord>(relocations.data()).address;
-    if (count <= 0xffff) Damaged("section ", Printable(section.name), " has no valid count of relocations");
+    if (count <= 0xffff)
+      Damaged("section ", Printable(section.name), " has no valid count of relocations");
     relocations = table(count).substr(sizeof(RelocationRecord));
   }
   relocation_bytes_ += relocations.size();
@@ -112,11 +120,13 @@ void CoffObject::ReadSection(const char* record) {
                       .is_comdat = (header.flags & kIsComdat) != 0});
 }
 
-// The header is followed by the symbol's name, the DLL's, and for one type the DLL's own name for it.
+// The header is followed by the symbol's name, the DLL's, and for one type the DLL's own name for
+// it.
 void CoffObject::ReadImportMember() {
   enum Spelling : uint8_t { kOrdinal, kSame, kNoPrefix, kUndecorated, kExplicit };
   const auto header = ReadAs<ImportHeader>(buffer.bytes.data());
-  const std::string_view names = PartOfFile(buffer.bytes, sizeof(header), header.names_size, "an import's name");
+  const std::string_view names =
+      PartOfFile(buffer.bytes, sizeof(header), header.names_size, "an import's name");
   const auto [symbol, rest] = Split(names, '\0');
   const auto [library, explicit_name] = Split(rest, '\0');
   const unsigned spelling = header.types >> 2 & 7;
@@ -124,12 +134,14 @@ void CoffObject::ReadImportMember() {
     Damaged("an import has no valid name");
   }
   std::string_view exported = spelling == kExplicit ? Split(explicit_name, '\0').first : symbol;
-  if ((spelling == kNoPrefix || spelling == kUndecorated) && Contains("?@_", exported.substr(0, 1))) {
+  if ((spelling == kNoPrefix || spelling == kUndecorated) &&
+      Contains("?@_", exported.substr(0, 1))) {
     exported.remove_prefix(1);
   }
   if (spelling == kUndecorated) exported = Split(exported, '@').first;
   const uint16_t ordinal = header.ordinal;
-  made_up_names_.push_back(spelling == kOrdinal ? Concat(library, "!#", ordinal) : Concat(library, "!", exported));
+  made_up_names_.push_back(spelling == kOrdinal ? Concat(library, "!#", ordinal)
+                                                : Concat(library, "!", exported));
   AddAlias(symbol, made_up_names_.back(), /*prefers_host=*/false);
 }
 

@@ -24,7 +24,8 @@ std::string_view TakeWord(std::string_view& text) {
 }
 
 bool IsOption(std::string_view option, std::string_view lower_case) {
-  return std::ranges::equal(option, lower_case, {}, [](char letter) { return static_cast<char>(letter | 0x20); });
+  return std::ranges::equal(option, lower_case, {},
+                            [](char letter) { return static_cast<char>(letter | 0x20); });
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ void CoffObject::ApplyDirective(std::string_view option, std::string_view value)
     if (!holds) Damaged("its linker directive /", Printable(option), " has no valid argument");
   };
   if (IsOption(option, "export")) {
-    // Every global symbol can be looked up anyway, but this one must exist, and may have a new name.
+    // Every global symbol can be looked up anyway, but this one must exist, and may have a new
+    // name.
     const auto [exported, internal] = Split(before_comma, '=');
     require(!exported.empty());
     if (!internal.empty()) AddAlias(exported, internal, /*prefers_host=*/false);
@@ -79,13 +81,17 @@ void CoffObject::ApplyDirective(std::string_view option, std::string_view value)
     unsigned bits = UINT32_MAX;
     std::from_chars(after_comma.data(), after_comma.data() + after_comma.size(), bits);
     require(bits <= kMostAlignmentBits);
-    symbols.push_back({.name = before_comma, .value = uint64_t{1} << bits, .kind = Symbol::Kind::kCommon,
-                       .binding = Symbol::Binding::kGlobal, .type = Symbol::Type::kVariable});
+    symbols.push_back({.name = before_comma,
+                       .value = uint64_t{1} << bits,
+                       .kind = Symbol::Kind::kCommon,
+                       .binding = Symbol::Binding::kGlobal,
+                       .type = Symbol::Type::kVariable});
   }
 }
 
 void CoffObject::AddAlias(std::string_view alias, std::string_view target, bool prefers_host) {
-  weak_aliases.push_back({AddUndefined(alias, Symbol::Binding::kWeak), AddUndefined(target), prefers_host});
+  weak_aliases.push_back(
+      {AddUndefined(alias, Symbol::Binding::kWeak), AddUndefined(target), prefers_host});
 }
 
 }  // namespace orclink::format::coff

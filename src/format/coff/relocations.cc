@@ -16,7 +16,17 @@ using cpu::DataOperand;
 using cpu::Origin;
 using cpu::Range;
 
-enum TypeNumber : uint8_t { kAbsolute, kAddr64, kAddr32, kAddr32Nb, kRel32, kSection = 10, kSecRel, kSecRel7, kTypeCount };
+enum TypeNumber : uint8_t {
+  kAbsolute,
+  kAddr64,
+  kAddr32,
+  kAddr32Nb,
+  kRel32,
+  kSection = 10,
+  kSecRel,
+  kSecRel7,
+  kTypeCount
+};
 
 constexpr auto TypesThatReferTo(Referent referent) {
   return std::array<RelocationType, kTypeCount>{{
@@ -30,23 +40,28 @@ constexpr auto TypesThatReferTo(Referent referent) {
       {"IMAGE_REL_AMD64_REL32_3", referent, DataOperand(Origin::kPlace, 4)},
       {"IMAGE_REL_AMD64_REL32_4", referent, DataOperand(Origin::kPlace, 4)},
       {"IMAGE_REL_AMD64_REL32_5", referent, DataOperand(Origin::kPlace, 4)},
-      {"IMAGE_REL_AMD64_SECTION", referent, DataOperand(Origin::kSegmentNumber, 2, Range::kUnsigned)},
+      {"IMAGE_REL_AMD64_SECTION", referent,
+       DataOperand(Origin::kSegmentNumber, 2, Range::kUnsigned)},
       {"IMAGE_REL_AMD64_SECREL", referent, DataOperand(Origin::kSection, 4, Range::kEither)},
-      {"IMAGE_REL_AMD64_SECREL7", referent, {Origin::kSection, cpu::Field::kData, 1, 7, Range::kUnsigned}},
+      {"IMAGE_REL_AMD64_SECREL7",
+       referent,
+       {Origin::kSection, cpu::Field::kData, 1, 7, Range::kUnsigned}},
   }};
 }
 
 constexpr auto kSymbolTypes = TypesThatReferTo(Referent::kSymbol);
 constexpr auto kImportPointerTypes = TypesThatReferTo(Referent::kGotEntry);
 constexpr auto kTlsIndexTypes = TypesThatReferTo(Referent::kTlsBlockEntry);
-constexpr RelocationType kTlsOffset = {"IMAGE_REL_AMD64_SECREL", Referent::kTlsBlockOffset, DataOperand(Origin::kZero, 4)};
+constexpr RelocationType kTlsOffset = {"IMAGE_REL_AMD64_SECREL", Referent::kTlsBlockOffset,
+                                       DataOperand(Origin::kZero, 4)};
 
 int64_t AddendAt(const char* place, uint16_t type) {
   if (type == kAbsolute || type == kSection) return 0;
   if (type == kAddr64) return ReadAs<int64_t>(place);
   if (type == kSecRel7) return *place & 0x7f;
   // REL32_N counts from the end of an instruction that has N more bytes after the four.
-  return int64_t{ReadAs<int32_t>(place)} - (type >= kRel32 && type < kSection ? 4 + type - kRel32 : 0);
+  return int64_t{ReadAs<int32_t>(place)} -
+         (type >= kRel32 && type < kSection ? 4 + type - kRel32 : 0);
 }
 
 }  // namespace
@@ -67,19 +82,25 @@ void CoffObject::ReadRelocations(uint32_t section, std::vector<Relocation>& relo
   const uint64_t size = target.content ? target.size : 0;
   relocations.resize(details.relocations.size() / sizeof(RelocationRecord));
   for (size_t index = 0; index < relocations.size(); ++index) {
-    const auto record = ReadAs<RelocationRecord>(&details.relocations[index * sizeof(RelocationRecord)]);
+    const auto record =
+        ReadAs<RelocationRecord>(&details.relocations[index * sizeof(RelocationRecord)]);
     const uint16_t number = record.type;
     if (number >= kTypeCount) {
-      Fail("section ", Printable(target.name), " has a relocation of type ", number, ", which is damaged or not supported");
+      Fail("section ", Printable(target.name), " has a relocation of type ", number,
+           ", which is damaged or not supported");
     }
     const Use use = record.symbol < uses_.size() ? uses_[record.symbol] : Use::kInvalid;
-    if (use == Use::kInvalid) Damaged("a relocation in section ", Printable(target.name), " names no valid symbol");
-    const auto& types = use == Use::kSymbol ? kSymbolTypes : (use == Use::kTlsIndex ? kTlsIndexTypes : kImportPointerTypes);
+    if (use == Use::kInvalid)
+      Damaged("a relocation in section ", Printable(target.name), " names no valid symbol");
+    const auto& types = use == Use::kSymbol
+                            ? kSymbolTypes
+                            : (use == Use::kTlsIndex ? kTlsIndexTypes : kImportPointerTypes);
     const RelocationType* type = &types[number];
     if (number == kSecRel) {
       // An undefined symbol does not say whether it is thread-local.
       const Symbol& symbol = symbols[record.symbol];
-      if (symbol.type == Symbol::Type::kThreadLocal || (symbol.kind == Symbol::Kind::kUndefined && uses_thread_locals_)) {
+      if (symbol.type == Symbol::Type::kThreadLocal ||
+          (symbol.kind == Symbol::Kind::kUndefined && uses_thread_locals_)) {
         type = &kTlsOffset;
       }
     }
@@ -91,16 +112,21 @@ void CoffObject::ReadRelocations(uint32_t section, std::vector<Relocation>& relo
   }
 }
 
-// .pdata is an array of three relative addresses: a function's start, its end, and how to unwind it.
-void CoffObject::ListUnwindRecords(uint32_t section, std::span<Relocation> relocations, UnwindVisitor visit) const {
+// .pdata is an array of three relative addresses: a function's start, its end, and how to unwind
+// it.
+void CoffObject::ListUnwindRecords(uint32_t section, std::span<Relocation> relocations,
+                                   UnwindVisitor visit) const {
   constexpr size_t kFields = 3;
-  if (!std::ranges::is_sorted(relocations, {}, &Relocation::offset)) std::ranges::sort(relocations, {}, &Relocation::offset);
+  if (!std::ranges::is_sorted(relocations, {}, &Relocation::offset))
+    std::ranges::sort(relocations, {}, &Relocation::offset);
   const auto require = [](bool holds, uint64_t offset) {
     if (!holds) Fail("the unwind record at .pdata+0x", Hex(offset), " is damaged");
   };
   require(sections[section].size == 4 * relocations.size() && relocations.size() % kFields == 0, 0);
   for (size_t index = 0; index < relocations.size(); ++index) {
-    require(relocations[index].offset == 4 * index && relocations[index].type == &kSymbolTypes[kAddr32Nb], 4 * index);
+    require(relocations[index].offset == 4 * index &&
+                relocations[index].type == &kSymbolTypes[kAddr32Nb],
+            4 * index);
     if (index % kFields == 0) visit(4 * index, relocations[index]);
   }
 }

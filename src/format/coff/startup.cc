@@ -19,17 +19,21 @@ namespace orclink::format::coff {
 void CoffObject::AddStartupEntries() {
   const auto has_symbol = [&](std::string_view wanted, Symbol::Kind kind) {
     return std::ranges::any_of(symbols, [&](const Symbol& symbol) {
-      return symbol.binding == Symbol::Binding::kGlobal && symbol.kind == kind && symbol.name == wanted;
+      return symbol.binding == Symbol::Binding::kGlobal && symbol.kind == kind &&
+             symbol.name == wanted;
     });
   };
   const auto has_section = [&](std::string_view prefix) {
-    return std::ranges::any_of(sections, [&](const Section& section) { return section.name.starts_with(prefix); });
+    return std::ranges::any_of(
+        sections, [&](const Section& section) { return section.name.starts_with(prefix); });
   };
   if (has_symbol("DllMain", Symbol::Kind::kInSection)) AddTableEntry("DllMain", "DllMain");
   if (has_section(".CRT$XD")) {
     // Whether a thread has run the table is noted in the image's thread-local block.
-    if (!has_section(".tls")) sections.push_back({.name = ".tls", .size = 1, .role = Section::Role::kThreadLocal});
-    // Newer compilers have a thread run it at its first use of such a variable. Older ones count on this.
+    if (!has_section(".tls"))
+      sections.push_back({.name = ".tls", .size = 1, .role = Section::Role::kThreadLocal});
+    // Newer compilers have a thread run it at its first use of such a variable. Older ones count on
+    // this.
     if (!has_symbol("__dyn_tls_on_demand_init", Symbol::Kind::kUndefined)) {
       AddTableEntry(".CRT$XLC", "__dyn_tls_init");
       AddTableEntry(".CRT$XCZ", "__dyn_tls_on_demand_init");
@@ -38,14 +42,17 @@ void CoffObject::AddStartupEntries() {
   if (required_symbols_.empty()) return;
   std::vector<Relocation> requirements;
   requirements.reserve(required_symbols_.size());
-  for (const uint32_t symbol : required_symbols_) requirements.push_back({&kRequirement, 0, symbol});
+  for (const uint32_t symbol : required_symbols_)
+    requirements.push_back({&kRequirement, 0, symbol});
   made_up_relocations_.emplace_back(sections.size(), std::move(requirements));
   sections.push_back({.name = ".drectve", .role = Section::Role::kConstants});
 }
 
 void CoffObject::AddTableEntry(std::string_view table, std::string_view function) {
-  made_up_relocations_.emplace_back(sections.size(), std::vector<Relocation>{{&kPointerRelocation, 0, AddUndefined(function)}});
-  Section& section = sections.emplace_back(Section{.name = table, .content = "\0\0\0\0\0\0\0", .size = 8, .alignment = 8});
+  made_up_relocations_.emplace_back(
+      sections.size(), std::vector<Relocation>{{&kPointerRelocation, 0, AddUndefined(function)}});
+  Section& section = sections.emplace_back(
+      Section{.name = table, .content = "\0\0\0\0\0\0\0", .size = 8, .alignment = 8});
   Classify(section, 0);
   if (section.role != Section::Role::kConstructors) section.role = Section::Role::kCallbacks;
 }

@@ -14,7 +14,9 @@ using Kind = Symbol::Kind;
 constexpr uint32_t kMostCommonAlignment = 32;
 
 // Of 16-bit section numbers, only the last 256 are negative.
-int32_t Widened(uint16_t section) { return section >= 0xff00 ? static_cast<int16_t>(section) : section; }
+int32_t Widened(uint16_t section) {
+  return section >= 0xff00 ? static_cast<int16_t>(section) : section;
+}
 int32_t Widened(int32_t section) { return section; }
 
 }  // namespace
@@ -32,7 +34,8 @@ void CoffObject::ReadSymbols(std::string_view table) {
     const char* bytes = &table[index * sizeof(Record)];
     const auto record = ReadAs<Record>(bytes);
     const char* auxiliary = record.auxiliary_count > 0 ? bytes + sizeof(Record) : nullptr;
-    if (record.auxiliary_count >= count - index) Damaged("symbol ", index, " runs past the end of its table");
+    if (record.auxiliary_count >= count - index)
+      Damaged("symbol ", index, " runs past the end of its table");
     const int32_t section = Widened(record.section);
     const bool is_external = record.storage_class == kExternal;
 
@@ -45,7 +48,8 @@ void CoffObject::ReadSymbols(std::string_view table) {
     uses_[index] = Use::kSymbol;
 
     if (record.storage_class == kWeakExternal) {
-      if (!auxiliary || section != kUndefinedSection) Damaged("weak external ", index, " is misshapen");
+      if (!auxiliary || section != kUndefinedSection)
+        Damaged("weak external ", index, " is misshapen");
       symbol.binding = Binding::kWeak;
       weak_externals.emplace_back(index, ReadAs<uint32_t>(auxiliary));
     } else if (section == kAbsoluteSection) {
@@ -63,7 +67,8 @@ void CoffObject::ReadSymbols(std::string_view table) {
       PlaceSymbol(symbol, section, is_function);
       if (record.storage_class == kStatic && auxiliary && !is_function && record.value == 0) {
         symbol.type = Symbol::Type::kSection;
-        ReadSectionDefinition(symbol.section, ReadAs<SectionDefinition>(auxiliary), sizeof(SectionNumber) == 4);
+        ReadSectionDefinition(symbol.section, ReadAs<SectionDefinition>(auxiliary),
+                              sizeof(SectionNumber) == 4);
       } else if (details_[symbol.section].selection != 0) {
         StartGroup(symbol);
       }
@@ -86,7 +91,8 @@ template void CoffObject::ReadSymbols<int32_t>(std::string_view);
 
 void CoffObject::PlaceSymbol(Symbol& symbol, int32_t section, bool is_function) {
   const size_t index = &symbol - symbols.data();
-  if (section < 1 || std::cmp_greater(section, details_.size())) Damaged("symbol ", index, " is in no valid section");
+  if (section < 1 || std::cmp_greater(section, details_.size()))
+    Damaged("symbol ", index, " is in no valid section");
   symbol.kind = Kind::kInSection;
   symbol.section = section - 1;
   const Section& home = sections[symbol.section];
@@ -96,11 +102,13 @@ void CoffObject::PlaceSymbol(Symbol& symbol, int32_t section, bool is_function) 
   if (home.role == Section::Role::kCode) {
     symbol.type = is_function ? Symbol::Type::kFunction : Symbol::Type::kNone;
   } else {
-    symbol.type = home.role == Section::Role::kThreadLocal ? Symbol::Type::kThreadLocal : Symbol::Type::kVariable;
+    symbol.type = home.role == Section::Role::kThreadLocal ? Symbol::Type::kThreadLocal
+                                                           : Symbol::Type::kVariable;
   }
 }
 
-void CoffObject::ReadSectionDefinition(uint32_t section, const SectionDefinition& definition, bool is_big) {
+void CoffObject::ReadSectionDefinition(uint32_t section, const SectionDefinition& definition,
+                                       bool is_big) {
   SectionDetails& details = details_[section];
   if (!std::exchange(details.is_comdat, false)) return;
   if (definition.selection == 0 || definition.selection > kSelectNewest) {
@@ -110,13 +118,15 @@ void CoffObject::ReadSectionDefinition(uint32_t section, const SectionDefinition
     details.selection = definition.selection;
     return;
   }
-  details.associate = definition.associate | (is_big ? uint32_t{definition.associate_high} << 16 : 0);
+  details.associate =
+      definition.associate | (is_big ? uint32_t{definition.associate_high} << 16 : 0);
   if (details.associate == 0 || details.associate > details_.size()) {
     Damaged("section ", Printable(sections[section].name), " is associated with no valid section");
   }
 }
 
-// A section that is private, or that may have no duplicates, needs no group: its symbols say it all.
+// A section that is private, or that may have no duplicates, needs no group: its symbols say it
+// all.
 void CoffObject::StartGroup(const Symbol& leader) {
   const uint8_t selection = std::exchange(details_[leader.section].selection, 0);
   if (leader.binding == Binding::kLocal || selection == kSelectNoDuplicates) return;
@@ -133,7 +143,8 @@ void CoffObject::JoinAssociates() {
   std::vector<uint32_t> chain;
   for (uint32_t first = 0; first < details_.size(); ++first) {
     uint32_t section = first;
-    for (; details_[section].associate != 0; section = std::exchange(details_[section].associate, 0) - 1) {
+    for (; details_[section].associate != 0;
+         section = std::exchange(details_[section].associate, 0) - 1) {
       chain.push_back(section);
     }
     for (const uint32_t member : chain) sections[member].group = sections[section].group;
@@ -146,7 +157,8 @@ void CoffObject::JoinAssociates() {
 }
 
 // COFF has no weak definitions. A weak external is an undefined symbol that stands for another one
-// unless some object defines it. Clang's weak attribute makes up that other one, as ".weak.NAME...".
+// unless some object defines it. Clang's weak attribute makes up that other one, as
+// ".weak.NAME...".
 void CoffObject::ReadWeakExternal(uint32_t index, uint32_t fallback) {
   if (fallback >= uses_.size() || uses_[fallback] == Use::kInvalid) {
     Damaged("weak external ", index, " stands for no valid symbol");
@@ -172,7 +184,8 @@ void CoffObject::MeasureFunctions() {
   for (Symbol& symbol : symbols) {
     if (symbol.type == Symbol::Type::kFunction) functions.push_back(&symbol);
   }
-  std::ranges::sort(functions, std::greater(), [](const Symbol* symbol) { return std::pair(symbol->section, symbol->value); });
+  std::ranges::sort(functions, std::greater(),
+                    [](const Symbol* symbol) { return std::pair(symbol->section, symbol->value); });
   const Symbol* next = nullptr;
   for (Symbol* function : functions) {
     if (!next || next->section != function->section) {

@@ -15,17 +15,25 @@ namespace {
 
 struct Int128 {
   bool is_negative() const { return high >> 63; }
-  int width() const { return static_cast<int>(high != 0 ? 64 + std::bit_width(high) : std::bit_width(low)); }
+  int width() const {
+    return static_cast<int>(high != 0 ? 64 + std::bit_width(high) : std::bit_width(low));
+  }
   bool operator==(const Int128&) const = default;
-  bool operator<(Int128 other) const { return high != other.high ? high < other.high : low < other.low; }
-  Int128 operator-(Int128 other) const { return {low - other.low, high - other.high - (low < other.low)}; }
+  bool operator<(Int128 other) const {
+    return high != other.high ? high < other.high : low < other.low;
+  }
+  Int128 operator-(Int128 other) const {
+    return {low - other.low, high - other.high - (low < other.low)};
+  }
   Int128 operator<<(int bits) const {
     if (bits == 0) return *this;
-    return bits < 64 ? Int128{low << bits, high << bits | low >> (64 - bits)} : Int128{0, low << (bits - 64)};
+    return bits < 64 ? Int128{low << bits, high << bits | low >> (64 - bits)}
+                     : Int128{0, low << (bits - 64)};
   }
   Int128 operator>>(int bits) const {
     if (bits == 0) return *this;
-    return bits < 64 ? Int128{low >> bits | high << (64 - bits), high >> bits} : Int128{high >> (bits - 64), 0};
+    return bits < 64 ? Int128{low >> bits | high << (64 - bits), high >> bits}
+                     : Int128{high >> (bits - 64), 0};
   }
   Int128 NegatedIf(bool condition) const { return condition ? Int128{} - *this : *this; }
 
@@ -40,7 +48,8 @@ struct Division {
 
 Division DivideUnsigned(Int128 rest, Int128 divisor) {
   // This also faults on a divisor of zero, as a narrower division does.
-  if (divisor.high == 0 && (rest.high == 0 || divisor.low == 0)) return {{rest.low / divisor.low}, {rest.low % divisor.low}};
+  if (divisor.high == 0 && (rest.high == 0 || divisor.low == 0))
+    return {{rest.low / divisor.low}, {rest.low % divisor.low}};
   Int128 quotient;
   for (int shift = rest.width() - divisor.width(); shift >= 0; --shift) {
     quotient = quotient << 1;
@@ -55,9 +64,11 @@ template <bool kSigned, bool kRemainder>
 __m128i Divide(const Int128* left, const Int128* right) {
   const bool left_negative = kSigned && left->is_negative();
   const bool right_negative = kSigned && right->is_negative();
-  const Division result = DivideUnsigned(left->NegatedIf(left_negative), right->NegatedIf(right_negative));
-  return std::bit_cast<__m128i>(kRemainder ? result.remainder.NegatedIf(left_negative)
-                                           : result.quotient.NegatedIf(left_negative != right_negative));
+  const Division result =
+      DivideUnsigned(left->NegatedIf(left_negative), right->NegatedIf(right_negative));
+  return std::bit_cast<__m128i>(kRemainder
+                                    ? result.remainder.NegatedIf(left_negative)
+                                    : result.quotient.NegatedIf(left_negative != right_negative));
 }
 
 // The top 63 bits round as the whole would, if the last of them is set when any lower one is.
@@ -67,7 +78,8 @@ Real ToReal(const Int128* value) {
   const Int128 magnitude = value->NegatedIf(is_negative);
   const int dropped = std::max(magnitude.width() - 63, 0);
   const Int128 top = magnitude >> dropped;
-  const auto rounded = static_cast<Real>(static_cast<int64_t>(top.low | uint64_t{top << dropped != magnitude}));
+  const auto rounded =
+      static_cast<Real>(static_cast<int64_t>(top.low | uint64_t{top << dropped != magnitude}));
   return static_cast<Real>(std::ldexp(double{is_negative ? -rounded : rounded}, dropped));
 }
 
@@ -97,12 +109,14 @@ struct Complex {
   // The same direction, with no part that is infinite or not a number.
   Complex Direction() const {
     const auto part = [&](Real x) {
-      return is_infinite() || std::isnan(x) ? std::copysign(Real{std::isinf(x) ? 1.0F : 0.0F}, x) : x;
+      return is_infinite() || std::isnan(x) ? std::copysign(Real{std::isinf(x) ? 1.0F : 0.0F}, x)
+                                            : x;
     };
     return {part(real), part(imaginary)};
   }
   Complex operator*(Complex other) const {
-    return {real * other.real - imaginary * other.imaginary, real * other.imaginary + imaginary * other.real};
+    return {real * other.real - imaginary * other.imaginary,
+            real * other.imaginary + imaginary * other.real};
   }
   Complex operator*(Real factor) const { return {real * factor, imaginary * factor}; }
   Complex Conjugate() const { return {real, -imaginary}; }
@@ -116,8 +130,10 @@ Complex<Real> MultiplyComplex(Real a, Real b, Real c, Real d) {
   const Complex<Real> left{a, b};
   const Complex<Real> right{c, d};
   const Complex<Real> product = left * right;
-  const bool overflows = std::isinf(a * c) || std::isinf(b * d) || std::isinf(a * d) || std::isinf(b * c);
-  if (!product.is_lost() || !(left.is_infinite() || right.is_infinite() || overflows)) return product;
+  const bool overflows =
+      std::isinf(a * c) || std::isinf(b * d) || std::isinf(a * d) || std::isinf(b * c);
+  if (!product.is_lost() || !(left.is_infinite() || right.is_infinite() || overflows))
+    return product;
   return left.Direction() * right.Direction() * std::numeric_limits<Real>::infinity();
 }
 
@@ -132,11 +148,14 @@ Complex<Real> DivideComplex(Real a, Real b, Real c, Real d) {
   const Complex<Real> scaled{std::scalbn(c, scale), std::scalbn(d, scale)};
   const Complex<Real> top = left * scaled.Conjugate();
   const Real bottom = scaled.real * scaled.real + scaled.imaginary * scaled.imaginary;
-  const Complex<Real> quotient{std::scalbn(top.real / bottom, scale), std::scalbn(top.imaginary / bottom, scale)};
+  const Complex<Real> quotient{std::scalbn(top.real / bottom, scale),
+                               std::scalbn(top.imaginary / bottom, scale)};
   if (!quotient.is_lost()) return quotient;
   if (bottom == 0) return left * std::copysign(kInfinity, c);
-  if (left.is_infinite() && right.is_finite()) return left.Direction() * scaled.Conjugate() * kInfinity;
-  if (right.is_infinite() && left.is_finite()) return left * right.Direction().Conjugate() * Real{0};
+  if (left.is_infinite() && right.is_finite())
+    return left.Direction() * scaled.Conjugate() * kInfinity;
+  if (right.is_infinite() && left.is_finite())
+    return left * right.Direction().Conjugate() * Real{0};
   return quotient;
 }
 
@@ -144,25 +163,25 @@ Complex<Real> DivideComplex(Real a, Real b, Real c, Real d) {
 
 void AddArithmetic(std::vector<Builtin>& builtins) {
   builtins.insert(builtins.end(), {
-      Helper("__divti3", &Divide<true, false>),
-      Helper("__modti3", &Divide<true, true>),
-      Helper("__udivti3", &Divide<false, false>),
-      Helper("__umodti3", &Divide<false, true>),
-      Helper("__floattisf", &ToReal<true, float>),
-      Helper("__floattidf", &ToReal<true, double>),
-      Helper("__floatuntisf", &ToReal<false, float>),
-      Helper("__floatuntidf", &ToReal<false, double>),
-      Helper("__fixsfti", &FromReal<float>),
-      Helper("__fixdfti", &FromReal<double>),
-      Helper("__fixunssfti", &FromReal<float>),
-      Helper("__fixunsdfti", &FromReal<double>),
-      Helper("__powisf2", &Power<float>),
-      Helper("__powidf2", &Power<double>),
-      Helper("__mulsc3", &MultiplyComplex<float>),
-      Helper("__muldc3", &MultiplyComplex<double>),
-      Helper("__divsc3", &DivideComplex<float>),
-      Helper("__divdc3", &DivideComplex<double>),
-  });
+                                      Helper("__divti3", &Divide<true, false>),
+                                      Helper("__modti3", &Divide<true, true>),
+                                      Helper("__udivti3", &Divide<false, false>),
+                                      Helper("__umodti3", &Divide<false, true>),
+                                      Helper("__floattisf", &ToReal<true, float>),
+                                      Helper("__floattidf", &ToReal<true, double>),
+                                      Helper("__floatuntisf", &ToReal<false, float>),
+                                      Helper("__floatuntidf", &ToReal<false, double>),
+                                      Helper("__fixsfti", &FromReal<float>),
+                                      Helper("__fixdfti", &FromReal<double>),
+                                      Helper("__fixunssfti", &FromReal<float>),
+                                      Helper("__fixunsdfti", &FromReal<double>),
+                                      Helper("__powisf2", &Power<float>),
+                                      Helper("__powidf2", &Power<double>),
+                                      Helper("__mulsc3", &MultiplyComplex<float>),
+                                      Helper("__muldc3", &MultiplyComplex<double>),
+                                      Helper("__divsc3", &DivideComplex<float>),
+                                      Helper("__divdc3", &DivideComplex<double>),
+                                  });
 }
 
 }  // namespace orclink::os::windows

@@ -23,7 +23,10 @@ Builtin Helper(const char* name, Function* function) {
 
 template <typename Value>
 Builtin Constant(const char* name, const Value& value) {
-  return {.name = name, .address = AsAddress(&value), .constant_size = sizeof(value), .is_compiler_helper = true};
+  return {.name = name,
+          .address = AsAddress(&value),
+          .constant_size = sizeof(value),
+          .is_compiler_helper = true};
 }
 
 }  // namespace orclink::os::windows

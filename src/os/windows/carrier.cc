@@ -43,24 +43,29 @@ std::string CarrierContent(std::string_view initial_values, uint64_t size, uint6
   IMAGE_OPTIONAL_HEADER64& image = headers.nt.OptionalHeader;
   headers.nt.FileHeader.NumberOfSections = 1;
   image.DataDirectory[IMAGE_DIRECTORY_ENTRY_TLS] = {kCarrierSection, sizeof(IMAGE_TLS_DIRECTORY64)};
-  constexpr DWORD kRelocationsSize = sizeof(IMAGE_BASE_RELOCATION) + sizeof(CarrierTables::relocations);
-  image.DataDirectory[IMAGE_DIRECTORY_ENTRY_BASERELOC] = {kCarrierSection + offsetof(CarrierTables, relocation_block),
-                                                          kRelocationsSize};
+  constexpr DWORD kRelocationsSize =
+      sizeof(IMAGE_BASE_RELOCATION) + sizeof(CarrierTables::relocations);
+  image.DataDirectory[IMAGE_DIRECTORY_ENTRY_BASERELOC] = {
+      kCarrierSection + offsetof(CarrierTables, relocation_block), kRelocationsSize};
 
   IMAGE_SECTION_HEADER section{{'.', 't', 'l', 's'}};
   section.Misc.VirtualSize = static_cast<DWORD>(kCarrierValues + size);
   section.VirtualAddress = kCarrierSection;
-  section.SizeOfRawData = static_cast<DWORD>(AlignUp(kCarrierValues + initial_values.size(), image.FileAlignment));
+  section.SizeOfRawData =
+      static_cast<DWORD>(AlignUp(kCarrierValues + initial_values.size(), image.FileAlignment));
   section.PointerToRawData = image.SizeOfHeaders;
-  section.Characteristics = IMAGE_SCN_CNT_INITIALIZED_DATA | IMAGE_SCN_MEM_READ | IMAGE_SCN_MEM_WRITE;
+  section.Characteristics =
+      IMAGE_SCN_CNT_INITIALIZED_DATA | IMAGE_SCN_MEM_READ | IMAGE_SCN_MEM_WRITE;
 
   const uint64_t start = image.ImageBase + kCarrierSection;
   constexpr WORD kAddress = IMAGE_REL_BASED_DIR64 << 12;
-  CarrierTables tables{{}, {kCarrierSection, kRelocationsSize}, {kAddress | 0, kAddress | 8, kAddress | 16}, 0};
+  CarrierTables tables{
+      {}, {kCarrierSection, kRelocationsSize}, {kAddress | 0, kAddress | 8, kAddress | 16}, 0};
   tables.directory.StartAddressOfRawData = start + kCarrierValues;
   tables.directory.EndAddressOfRawData = start + kCarrierValues + size;
   tables.directory.AddressOfIndex = start + offsetof(CarrierTables, index);
-  tables.directory.Characteristics = static_cast<DWORD>(std::bit_width(alignment)) * IMAGE_SCN_ALIGN_1BYTES;
+  tables.directory.Characteristics =
+      static_cast<DWORD>(std::bit_width(alignment)) * IMAGE_SCN_ALIGN_1BYTES;
 
   std::string content(section.PointerToRawData + section.SizeOfRawData, '\0');
   WriteAs(content.data(), headers);
@@ -70,7 +75,9 @@ std::string CarrierContent(std::string_view initial_values, uint64_t size, uint6
   return content;
 }
 
-uint64_t AsNumber(FILETIME time) { return uint64_t{time.dwHighDateTime} << 32 | time.dwLowDateTime; }
+uint64_t AsNumber(FILETIME time) {
+  return uint64_t{time.dwHighDateTime} << 32 | time.dwLowDateTime;
+}
 
 uint64_t CurrentTime() {
   FILETIME now{};
@@ -86,35 +93,42 @@ void DeleteLeftCarriers(const std::wstring& folder) {
   if (search == INVALID_HANDLE_VALUE) return;
   const ScopeExit close([&] { FindClose(search); });
   do {
-    if (AsNumber(found.ftLastWriteTime) + kMinute < CurrentTime()) DeleteFileW((folder + found.cFileName).c_str());
+    if (AsNumber(found.ftLastWriteTime) + kMinute < CurrentTime())
+      DeleteFileW((folder + found.cFileName).c_str());
   } while (FindNextFileW(search, &found));
 }
 
 std::wstring NewCarrierPath() {
   static constinit std::atomic<uint64_t> count = 0;
   const uint64_t number = count++;
-  const std::wstring folder = TextFrom([](wchar_t* text, DWORD size) { return GetTempPathW(size, text); }) + L"orclink\\";
+  const std::wstring folder =
+      TextFrom([](wchar_t* text, DWORD size) { return GetTempPathW(size, text); }) + L"orclink\\";
   CreateDirectoryW(folder.c_str(), nullptr);
   if (number == 0) DeleteLeftCarriers(folder);
-  return folder + Wide(Concat("thread-locals-", GetCurrentProcessId(), "-", Hex(CurrentTime()), "-", number, ".dll"));
+  return folder + Wide(Concat("thread-locals-", GetCurrentProcessId(), "-", Hex(CurrentTime()), "-",
+                              number, ".dll"));
 }
 
 }  // namespace
 
-Carrier::Carrier(std::string_view initial_values, uint64_t size, uint64_t alignment) : file_(std::make_unique<File>()) {
+Carrier::Carrier(std::string_view initial_values, uint64_t size, uint64_t alignment)
+    : file_(std::make_unique<File>()) {
   const std::string content = CarrierContent(initial_values, size, alignment);
   const std::wstring path = NewCarrierPath();
   const auto require = [&](bool holds, const char* action) {
     if (holds) return;
     const DWORD code = GetLastError();
-    Fail("cannot ", action, " ", Narrow(path), ", which would hold its thread-locals: ", ErrorText(code));
+    Fail("cannot ", action, " ", Narrow(path),
+         ", which would hold its thread-locals: ", ErrorText(code));
   };
   {
     const Handle file = OpenFileHandle(path, GENERIC_WRITE, CREATE_NEW);
     require(file != nullptr, "create");
     file_->path = path;
     DWORD written = 0;
-    require(WriteFile(file.get(), content.data(), static_cast<DWORD>(content.size()), &written, nullptr), "write");
+    require(WriteFile(file.get(), content.data(), static_cast<DWORD>(content.size()), &written,
+                      nullptr),
+            "write");
   }
   file_->dll = LoadLibraryW(path.c_str());
   require(file_->dll != nullptr, "load");
@@ -129,7 +143,8 @@ Carrier::~Carrier() {
 }
 
 void CloseDroppedCarriers() {
-  for (Carrier::File* file = dropped_carriers.exchange(nullptr); file;) delete std::exchange(file, file->next_dropped);
+  for (Carrier::File* file = dropped_carriers.exchange(nullptr); file;)
+    delete std::exchange(file, file->next_dropped);
 }
 
 }  // namespace orclink::os::windows

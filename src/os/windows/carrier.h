@@ -1,6 +1,6 @@
 // Windows gives every thread, present and future, a copy of a DLL's thread-locals, and has no other
-// way to ask for that. A carrier is a DLL that holds one image's initial values and nothing else: no
-// code, no imports.
+// way to ask for that. A carrier is a DLL that holds one image's initial values and nothing else:
+// no code, no imports.
 //
 // A DLL must be a file, which cannot be deleted while it is loaded. Carriers are written to the
 // folder "orclink" in %TEMP% and deleted after their unload. The next process that makes a carrier

@@ -14,11 +14,11 @@ using namespace std::string_view_literals;
 
 // Callers count on these to keep every register, so they cannot be written in C++.
 constexpr std::string_view kCheckCode =
-    "\x48\x3b\x0d\x11\0\0\0"        //  0: cmp cookie(%rip), %rcx
-    "\x75\x01"                      //  7: jne 10
-    "\xc3"                          //  9: ret
-    "\xb9\x02\0\0\0"                // 10: mov $FAST_FAIL_STACK_COOKIE_CHECK_FAILURE, %ecx
-    "\xcd\x29"                      // 15: int $0x29
+    "\x48\x3b\x0d\x11\0\0\0"           //  0: cmp cookie(%rip), %rcx
+    "\x75\x01"                         //  7: jne 10
+    "\xc3"                             //  9: ret
+    "\xb9\x02\0\0\0"                   // 10: mov $FAST_FAIL_STACK_COOKIE_CHECK_FAILURE, %ecx
+    "\xcd\x29"                         // 15: int $0x29
     "\xff\xe0\xcc\xcc\xcc\xcc\xcc"sv;  // 17: jmp *%rax
 constexpr uint64_t kReturnOffset = 9;
 constexpr uint64_t kFailOffset = 10;
@@ -44,7 +44,8 @@ EXCEPTION_DISPOSITION ContinueSearch() { return ExceptionContinueSearch; }
 }  // namespace
 
 void AddCodeChecks(std::vector<Builtin>& builtins) {
-  const uint64_t code = AsAddress(VirtualAlloc(nullptr, PageSize(), MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE));
+  const uint64_t code =
+      AsAddress(VirtualAlloc(nullptr, PageSize(), MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE));
   if (code == 0) throw OutOfMemory("start");
   unsigned low = 0;
   unsigned high = 0;
@@ -59,26 +60,28 @@ void AddCodeChecks(std::vector<Builtin>& builtins) {
 
   static constexpr uint64_t kZero = 0;
   static const int32_t instruction_set = AvailableInstructionSet();
-  builtins.insert(builtins.end(), {
-      Constant("__security_cookie", values.cookie),
-      Helper("__security_check_cookie", AsPointer(code)),
-      Helper("__report_rangecheckfailure", AsPointer(code + kFailOffset)),
-      Helper("__GSHandlerCheck", ContinueSearch),
-      Constant("__guard_check_icall_fptr", values.check_call),
-      Constant("__guard_dispatch_icall_fptr", values.dispatch_call),
-      Constant("__isa_available", instruction_set),
-      Constant("__favor", kZero),
-      // Objects mention these only to pull in parts of the C runtime.
-      Constant("_fltused", kZero),
-      Constant("_tls_used", kZero),
-  });
+  builtins.insert(builtins.end(),
+                  {
+                      Constant("__security_cookie", values.cookie),
+                      Helper("__security_check_cookie", AsPointer(code)),
+                      Helper("__report_rangecheckfailure", AsPointer(code + kFailOffset)),
+                      Helper("__GSHandlerCheck", ContinueSearch),
+                      Constant("__guard_check_icall_fptr", values.check_call),
+                      Constant("__guard_dispatch_icall_fptr", values.dispatch_call),
+                      Constant("__isa_available", instruction_set),
+                      Constant("__favor", kZero),
+                      // Objects mention these only to pull in parts of the C runtime.
+                      Constant("_fltused", kZero),
+                      Constant("_tls_used", kZero),
+                  });
 
   // The /GS handlers would check the cookie of a frame that is unwound, then go on to these.
   for (const auto& [name, other] : {std::pair{"__GSHandlerCheck_EH", "__CxxFrameHandler3"},
                                     {"__GSHandlerCheck_EH4", "__CxxFrameHandler4"},
                                     {"__GSHandlerCheck_SEH", "__C_specific_handler"},
                                     {"___chkstk_ms", "__chkstk"}}) {
-    if (const auto symbol = FindInRuntimeDlls(other)) builtins.push_back(Helper(name, AsPointer(symbol->address)));
+    if (const auto symbol = FindInRuntimeDlls(other))
+      builtins.push_back(Helper(name, AsPointer(symbol->address)));
   }
 }
 

@@ -3,7 +3,8 @@
 
 #include "support/text.h"
 
-// The C++ runtime's demangler, which type_info::name uses. Unlike DbgHelp's, any thread may call it.
+// The C++ runtime's demangler, which type_info::name uses. Unlike DbgHelp's, any thread may call
+// it.
 extern "C" char* __unDName(char* buffer, const char* name, int size, void* (*allocate)(size_t),
                            void (*release)(void*), unsigned short flags);
 
@@ -17,7 +18,8 @@ constexpr unsigned short kNameOnly = kPlainSignature | 0x1000;
 constexpr size_t kLongestMangledName = 4096;
 
 std::string Undecorated(const std::string& name, unsigned short flags) {
-  const std::unique_ptr<char, void (*)(void*)> text(__unDName(nullptr, name.c_str(), 0, std::malloc, std::free, flags), std::free);
+  const std::unique_ptr<char, void (*)(void*)> text(
+      __unDName(nullptr, name.c_str(), 0, std::malloc, std::free, flags), std::free);
   return text && *text ? text.get() : name;
 }
 
@@ -26,7 +28,8 @@ std::string Undecorated(const std::string& name, unsigned short flags) {
 std::string Demangled(std::string_view symbol) {
   if (!symbol.starts_with('?') || symbol.size() > kLongestMangledName) return Printable(symbol);
   // A function's name ends so. A variable would come with its type in front.
-  return Printable(Undecorated(std::string(symbol), symbol.ends_with('Z') ? kPlainSignature : kNameOnly));
+  return Printable(
+      Undecorated(std::string(symbol), symbol.ends_with('Z') ? kPlainSignature : kNameOnly));
 }
 
 }  // namespace orclink

@@ -22,8 +22,10 @@ constinit std::array<std::atomic<HMODULE>, kRuntimeDlls.size()> runtime_handles 
 
 // The C runtime exports these with a leading underscore, and its import libraries hide that.
 constexpr std::string_view kPosixNames =
-    " access chdir chmod close creat dup dup2 execv execve execvp fdopen fileno getcwd getpid isatty itoa j0 j1 jn "
-    "lseek memccpy mkdir mktemp open putenv read rmdir setmode strdup stricmp strlwr strnicmp strrev strupr swab "
+    " access chdir chmod close creat dup dup2 execv execve execvp fdopen fileno getcwd getpid "
+    "isatty itoa j0 j1 jn "
+    "lseek memccpy mkdir mktemp open putenv read rmdir setmode strdup stricmp strlwr strnicmp "
+    "strrev strupr swab "
     "tempnam tzset umask unlink wcsdup wcsicmp write y0 y1 yn ";
 
 std::string RuntimeSpelling(const std::string& name) {
@@ -49,20 +51,25 @@ HMODULE Pinned(const std::wstring& name) {
 
 // The DLLs that it needs are looked for beside it and in the default places, and then on PATH.
 HMODULE LoadDllFile(const std::wstring& relative_path) {
-  const std::wstring path =
-      TextFrom([&](wchar_t* text, DWORD size) { return GetFullPathNameW(relative_path.c_str(), size, text, nullptr); });
+  const std::wstring path = TextFrom([&](wchar_t* text, DWORD size) {
+    return GetFullPathNameW(relative_path.c_str(), size, text, nullptr);
+  });
   if (HMODULE dll = Pinned(path)) return dll;
   if (!IsFile(path)) return nullptr;
   DWORD earlier_mode = 0;
-  SetThreadErrorMode(SEM_FAILCRITICALERRORS, &earlier_mode);  // Or a damaged file would open a dialog.
-  HMODULE dll = LoadLibraryExW(path.c_str(), nullptr, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
-  if (!dll && GetLastError() == ERROR_MOD_NOT_FOUND) dll = LoadLibraryExW(path.c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH);
+  SetThreadErrorMode(SEM_FAILCRITICALERRORS,
+                     &earlier_mode);  // Or a damaged file would open a dialog.
+  HMODULE dll = LoadLibraryExW(path.c_str(), nullptr,
+                               LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+  if (!dll && GetLastError() == ERROR_MOD_NOT_FOUND)
+    dll = LoadLibraryExW(path.c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH);
   const DWORD code = GetLastError();
   SetThreadErrorMode(earlier_mode, nullptr);
   if (!dll) {
     Fail("cannot open the library ", Narrow(path), ": ",
-         code == ERROR_MOD_NOT_FOUND ? "a DLL that it needs is missing"
-                                     : (code == ERROR_BAD_EXE_FORMAT ? "it is not a DLL for x86-64" : ErrorText(code)));
+         code == ERROR_MOD_NOT_FOUND
+             ? "a DLL that it needs is missing"
+             : (code == ERROR_BAD_EXE_FORMAT ? "it is not a DLL for x86-64" : ErrorText(code)));
   }
   const std::lock_guard lock(private_dlls_mutex);
   private_dlls.push_back(dll);
@@ -89,7 +96,8 @@ HMODULE OpenDll(std::string_view path_or_name, std::span<const std::wstring> fol
 }
 
 std::string PathOf(HMODULE dll) {
-  return Narrow(TextFrom([&](wchar_t* text, DWORD size) { return GetModuleFileNameW(dll, text, size); }));
+  return Narrow(
+      TextFrom([&](wchar_t* text, DWORD size) { return GetModuleFileNameW(dll, text, size); }));
 }
 
 std::optional<DllSymbol> FindInDll(HMODULE dll, const std::string& name) {
@@ -111,7 +119,8 @@ std::optional<DllSymbol> FindInRuntimeDlls(const std::string& name) {
     std::atomic<HMODULE>& dll = runtime_handles[index];
     // A program that uses only the C API may have no TVM-FFI.
     if (!dll) dll = Pinned(kRuntimeDlls[index]);
-    if (!dll && index > 0) dll = LoadLibraryExW(kRuntimeDlls[index], nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+    if (!dll && index > 0)
+      dll = LoadLibraryExW(kRuntimeDlls[index], nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
     if (const auto symbol = dll ? FindInDll(dll, spelling) : std::nullopt) return symbol;
   }
   return std::nullopt;
@@ -126,10 +135,14 @@ std::optional<DllSymbol> FindInLoadedDlls(const std::string& name, bool includes
   // These have C runtimes of their own, whose heaps and files are not the process's.
   const std::array others = {GetModuleHandleW(L"msvcrt.dll"), GetModuleHandleW(L"ntdll.dll")};
   for (HMODULE listed : dlls) {
-    if (!listed || (!includes_private && (std::ranges::count(others, listed) > 0 || IsPrivateDll(listed)))) continue;
+    if (!listed ||
+        (!includes_private && (std::ranges::count(others, listed) > 0 || IsPrivateDll(listed))))
+      continue;
     // Another thread may be unloading it, so take a reference. It is kept if the DLL has the name.
     HMODULE dll = nullptr;
-    if (!GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, reinterpret_cast<wchar_t*>(listed), &dll)) continue;
+    if (!GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                            reinterpret_cast<wchar_t*>(listed), &dll))
+      continue;
     if (const auto symbol = FindInDll(dll, name)) return symbol;
     FreeLibrary(dll);
   }

@@ -8,19 +8,25 @@ namespace {
 
 // What compilers ask for on their own. The runtime's DLLs and the builtins take their place.
 constexpr std::string_view kRuntimeLibraries =
-    " kernel32 legacy_stdio_definitions libcmt libcmtd libcpmt libcpmtd libucrt libvcruntime msvcprt msvcprtd "
+    " kernel32 legacy_stdio_definitions libcmt libcmtd libcpmt libcpmtd libucrt libvcruntime "
+    "msvcprt msvcprtd "
     "msvcrt msvcrtd oldnames ucrt uuid vcruntime ";
 
 std::string LowerCase(std::string_view text) {
   std::string result(text);
-  for (char& letter : result) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 0x20) : letter;
+  for (char& letter : result)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 0x20) : letter;
   return result;
 }
 
-bool IsArchiveName(std::string_view name) { return LowerCase(name).ends_with(".lib") || name.ends_with(".a"); }
+bool IsArchiveName(std::string_view name) {
+  return LowerCase(name).ends_with(".lib") || name.ends_with(".a");
+}
 
 // Empty for a bare name.
-std::string_view FolderOf(std::string_view path) { return path.substr(0, path.find_last_of("/\\") + 1); }
+std::string_view FolderOf(std::string_view path) {
+  return path.substr(0, path.find_last_of("/\\") + 1);
+}
 
 }  // namespace
 
@@ -51,8 +57,8 @@ WindowsScope::WindowsScope(std::span<const std::string> words) {
 void WindowsScope::AddLibrary(const std::string& word) {
   std::vector<std::string> files = {word};
   if (std::string_view name = word; ConsumePrefix(name, "-l")) {
-    files = {Concat(name, ".lib"), Concat("lib", name, ".lib"), Concat("lib", name, ".a"), Concat(name, ".dll"),
-             Concat("lib", name, ".dll")};
+    files = {Concat(name, ".lib"), Concat("lib", name, ".lib"), Concat("lib", name, ".a"),
+             Concat(name, ".dll"), Concat("lib", name, ".dll")};
     if (ConsumePrefix(name, ":")) files = {std::string(name)};
   }
   for (const std::string& file : files) {
@@ -63,7 +69,8 @@ void WindowsScope::AddLibrary(const std::string& word) {
     }
   }
   Fail("cannot find the library ", Printable(word),
-       FolderOf(word).empty() ? ": give its path, or its folder with -L" : ": No such file or directory");
+       FolderOf(word).empty() ? ": give its path, or its folder with -L"
+                              : ": No such file or directory");
 }
 
 bool WindowsScope::AddDll(std::string_view path_or_name) {
@@ -77,9 +84,11 @@ bool WindowsScope::AddDll(std::string_view path_or_name) {
 
 // One that is missing matters only if a symbol then is, and that is reported.
 std::string WindowsScope::AddDefaultLibrary(std::string_view name) {
-  const std::string_view stem = LowerCase(name).ends_with(".lib") ? name.substr(0, name.size() - 4) : name;
+  const std::string_view stem =
+      LowerCase(name).ends_with(".lib") ? name.substr(0, name.size() - 4) : name;
   if (Contains(kRuntimeLibraries, Concat(" ", LowerCase(stem), " "))) return "";
-  std::string path = FindArchive(name.ends_with(".a") ? std::string(name) : Concat(stem, ".lib"), folders_);
+  std::string path =
+      FindArchive(name.ends_with(".a") ? std::string(name) : Concat(stem, ".lib"), folders_);
   if (path.empty()) AddDll(Concat(stem, ".dll"));
   return path;
 }
@@ -87,7 +96,9 @@ std::string WindowsScope::AddDefaultLibrary(std::string_view name) {
 std::optional<DllSymbol> WindowsScope::FindInDlls(std::string_view name) {
   if (const size_t mark = name.rfind('!'); mark != name.npos) {
     HMODULE dll = OpenDll(name.substr(0, mark), folders_);
-    if (!dll) Fail("an import library needs ", Printable(name.substr(0, mark)), ", which is not found: pass its path in libraries=");
+    if (!dll)
+      Fail("an import library needs ", Printable(name.substr(0, mark)),
+           ", which is not found: pass its path in libraries=");
     return FindInDll(dll, std::string(name.substr(mark + 1)));
   }
   const std::string text(name);

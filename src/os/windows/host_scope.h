@@ -1,7 +1,8 @@
 // What one module can take from the process. A name is looked for in:
 //
 //   1. the DLL that an import library gives for it, and then nowhere else
-//   2. the DLLs that the module names, in order, and then those that its objects name with /DEFAULTLIB
+//   2. the DLLs that the module names, in order, and then those that its objects name with
+//   /DEFAULTLIB
 //   3. TVM-FFI, the C and C++ runtimes, and kernel32
 //   4. the program and the other loaded DLLs
 #pragma once
@@ -23,7 +24,9 @@ class WindowsScope final : public HostScope {
 
   // A DLL names the files that it imports from, so it never needs anything of a module's.
   std::vector<std::string> OpenUnlessTheyNeed(NameFilter) override { return {}; }
-  void OpenBoundTo(std::span<const Export>, FunctionRef<void()> finish_module) override { finish_module(); }
+  void OpenBoundTo(std::span<const Export>, FunctionRef<void()> finish_module) override {
+    finish_module();
+  }
   bool LibrariesReferTo(NameFilter) const override { return false; }
 
   std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) override;

@@ -26,39 +26,48 @@ constexpr uint64_t kStandardPrinting = _CRT_INTERNAL_PRINTF_STANDARD_SNPRINTF_BE
 int PrintToFile(FILE* file, const char* format, va_list arguments) {
   return __stdio_common_vfprintf(0, file, format, nullptr, arguments);
 }
-int PrintToOutput(const char* format, va_list arguments) { return PrintToFile(stdout, format, arguments); }
+int PrintToOutput(const char* format, va_list arguments) {
+  return PrintToFile(stdout, format, arguments);
+}
 int PrintToArray(char* text, size_t size, const char* format, va_list arguments) {
   return __stdio_common_vsprintf(kStandardPrinting, text, size, format, nullptr, arguments);
 }
-int PrintToString(char* text, const char* format, va_list arguments) { return PrintToArray(text, SIZE_MAX, format, arguments); }
+int PrintToString(char* text, const char* format, va_list arguments) {
+  return PrintToArray(text, SIZE_MAX, format, arguments);
+}
 int ScanString(const char* text, const char* format, va_list arguments) {
   return __stdio_common_vsscanf(0, text, SIZE_MAX, format, nullptr, arguments);
 }
 
 float Absolute(float value) { return std::fabs(value); }
 float Hypotenuse(float x, float y) { return _hypotf(x, y); }
-float Scale(float value, int exponent) { return static_cast<float>(std::ldexp(double{value}, exponent)); }
-float Fraction(float value, int* exponent) { return static_cast<float>(std::frexp(double{value}, exponent)); }
+float Scale(float value, int exponent) {
+  return static_cast<float>(std::ldexp(double{value}, exponent));
+}
+float Fraction(float value, int* exponent) {
+  return static_cast<float>(std::frexp(double{value}, exponent));
+}
 
 }  // namespace
 
 void AddInlineFunctions(std::vector<Builtin>& builtins) {
-  builtins.insert(builtins.end(), {
-      Helper("vfprintf", PrintToFile),
-      Helper("vprintf", PrintToOutput),
-      Helper("vsnprintf", PrintToArray),
-      Helper("vsprintf", PrintToString),
-      Helper("vsscanf", ScanString),
-      Helper("fprintf", Variadic<PrintToFile, FILE*>::Call),
-      Helper("printf", Variadic<PrintToOutput>::Call),
-      Helper("snprintf", Variadic<PrintToArray, char*, size_t>::Call),
-      Helper("sprintf", Variadic<PrintToString, char*>::Call),
-      Helper("sscanf", Variadic<ScanString, const char*>::Call),
-      Helper("fabsf", Absolute),
-      Helper("hypotf", Hypotenuse),
-      Helper("ldexpf", Scale),
-      Helper("frexpf", Fraction),
-  });
+  builtins.insert(builtins.end(),
+                  {
+                      Helper("vfprintf", PrintToFile),
+                      Helper("vprintf", PrintToOutput),
+                      Helper("vsnprintf", PrintToArray),
+                      Helper("vsprintf", PrintToString),
+                      Helper("vsscanf", ScanString),
+                      Helper("fprintf", Variadic<PrintToFile, FILE*>::Call),
+                      Helper("printf", Variadic<PrintToOutput>::Call),
+                      Helper("snprintf", Variadic<PrintToArray, char*, size_t>::Call),
+                      Helper("sprintf", Variadic<PrintToString, char*>::Call),
+                      Helper("sscanf", Variadic<ScanString, const char*>::Call),
+                      Helper("fabsf", Absolute),
+                      Helper("hypotf", Hypotenuse),
+                      Helper("ldexpf", Scale),
+                      Helper("frexpf", Fraction),
+                  });
 }
 
 }  // namespace orclink::os::windows

@@ -21,7 +21,8 @@ DWORD ProtectionFor(Access access) {
     throw Error("No such file or directory", Error::Kind::kNoSuchFile);
   }
   const DWORD attributes = GetFileAttributesW(path.c_str());
-  if (attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY)) Fail("it is a directory");
+  if (attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY))
+    Fail("it is a directory");
   Fail(ErrorText(code));
 }
 
@@ -29,7 +30,8 @@ DWORD ProtectionFor(Access access) {
 uint64_t ReadUpTo(HANDLE file, char* bytes, uint64_t size) {
   uint64_t done = 0;
   for (DWORD count = 1; done < size && count > 0; done += count) {
-    if (!::ReadFile(file, bytes + done, static_cast<DWORD>(std::min(size - done, kGiB)), &count, nullptr)) {
+    if (!::ReadFile(file, bytes + done, static_cast<DWORD>(std::min(size - done, kGiB)), &count,
+                    nullptr)) {
       Fail(ErrorText(GetLastError()));
     }
   }
@@ -42,7 +44,8 @@ uint64_t PageSize() { return 4 * kKiB; }
 
 bool TryProtect(AddressRange pages, Access access) {
   DWORD earlier = 0;
-  return pages.empty() || VirtualProtect(AsPointer(pages.begin), pages.size(), ProtectionFor(access), &earlier);
+  return pages.empty() ||
+         VirtualProtect(AsPointer(pages.begin), pages.size(), ProtectionFor(access), &earlier);
 }
 
 void Protect(AddressRange pages, Access access) {
@@ -50,7 +53,9 @@ void Protect(AddressRange pages, Access access) {
   const DWORD code = GetLastError();
   constexpr DWORD kDynamicCodeBlocked = 1655;
   if (code == kDynamicCodeBlocked) {
-    Fail("this process may not make new code: lift Arbitrary Code Guard, or link the objects into a DLL");
+    Fail(
+        "this process may not make new code: lift Arbitrary Code Guard, or link the objects into a "
+        "DLL");
   }
   Fail("cannot protect its memory: ", ErrorText(code));
 }
@@ -68,7 +73,9 @@ bool Discard(AddressRange pages) {
     if (!VirtualQuery(start, &run, sizeof(run))) return false;
     const uint64_t size = std::min<uint64_t>(run.RegionSize, pages.size());
     if (run.State != MEM_COMMIT) continue;
-    if (!VirtualFree(start, size, MEM_DECOMMIT) || !VirtualAlloc(start, size, MEM_COMMIT, run.Protect)) return false;
+    if (!VirtualFree(start, size, MEM_DECOMMIT) ||
+        !VirtualAlloc(start, size, MEM_COMMIT, run.Protect))
+      return false;
   }
   return true;
 }
@@ -76,7 +83,8 @@ bool Discard(AddressRange pages) {
 bool AddressSpaceIsLimited() { return false; }
 
 Error OutOfMemory(std::string_view action) {
-  return Error(Concat("cannot ", action, ": out of memory, or past the system's commit limit"), Error::Kind::kOutOfMemory);
+  return Error(Concat("cannot ", action, ": out of memory, or past the system's commit limit"),
+               Error::Kind::kOutOfMemory);
 }
 
 Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> check_start) {
@@ -88,7 +96,8 @@ Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> che
     Fail("it is not a regular file");
   }
   const auto size = static_cast<uint64_t>(length.QuadPart);
-  if (size > kMaxFileSize) Fail("it takes ", ByteCount(size), ", past the limit of ", ByteCount(kMaxFileSize));
+  if (size > kMaxFileSize)
+    Fail("it takes ", ByteCount(size), ", past the limit of ", ByteCount(kMaxFileSize));
   std::string start(size > kMiB ? 512 : 0, '\0');
   start.resize(ReadUpTo(file.get(), start.data(), start.size()));
   if (!start.empty()) check_start(start);
@@ -96,7 +105,9 @@ Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> che
   const std::shared_ptr<char> bytes(static_cast<char*>(std::malloc(size + 1)), std::free);
   if (!bytes) throw OutOfMemory("read it");
   std::ranges::copy(start, bytes.get());
-  return {{bytes.get(), start.size() + ReadUpTo(file.get(), bytes.get() + start.size(), size - start.size())}, bytes};
+  return {{bytes.get(),
+           start.size() + ReadUpTo(file.get(), bytes.get() + start.size(), size - start.size())},
+          bytes};
 }
 
 // Windows neither cancels a thread nor ends one by unwinding.

@@ -11,7 +11,8 @@ namespace {
 constexpr uint64_t kGranule = 64 * kKiB;  // Where a reservation may start.
 
 void Commit(AddressRange range, DWORD protection) {
-  if (range.empty() || VirtualAlloc(AsPointer(range.begin), range.size(), MEM_COMMIT, protection)) return;
+  if (range.empty() || VirtualAlloc(AsPointer(range.begin), range.size(), MEM_COMMIT, protection))
+    return;
   throw OutOfMemory("commit its memory");
 }
 
@@ -19,7 +20,8 @@ void Commit(AddressRange range, DWORD protection) {
 uint64_t ReserveWithin(AddressRange reach, uint64_t size, uint64_t near_size) {
   MEMORY_BASIC_INFORMATION run{};
   for (uint64_t address = AlignUp(std::max(reach.begin, kGranule), kGranule);
-       reach.Contains({address, address + near_size}) && VirtualQuery(AsPointer(address), &run, sizeof(run));
+       reach.Contains({address, address + near_size}) &&
+       VirtualQuery(AsPointer(address), &run, sizeof(run));
        address = AlignUp(address + run.RegionSize, kGranule)) {
     if (run.State != MEM_FREE || run.RegionSize < size) continue;
     if (VirtualAlloc(AsPointer(address), size, MEM_RESERVE, PAGE_NOACCESS)) return address;
@@ -38,7 +40,8 @@ class WindowsReservation final : public Reservation {
       image_base = AsAddress(VirtualAlloc(nullptr, size, MEM_RESERVE, PAGE_NOACCESS));
       if (image_base == 0) throw OutOfMemory("reserve address space");
     } else {
-      image_base = ReserveWithin(request.reach, size, front_size + request.code_size + request.near_data_size);
+      image_base = ReserveWithin(request.reach, size,
+                                 front_size + request.code_size + request.near_data_size);
     }
     code = {image_base + front_size, image_base + front_size + request.code_size};
     data = {code.end, code.end + request.data_size};
@@ -54,9 +57,11 @@ class WindowsReservation final : public Reservation {
   void Register() {
     const AddressRange headers{image_base, image_base + PageSize()};
     Commit({headers.begin, headers.end + PageSize()}, PAGE_READWRITE);
-    WriteAs(AsPointer(image_base), DllHeaders(std::min<uint64_t>(data.end - image_base, UINT32_MAX)));
+    WriteAs(AsPointer(image_base),
+            DllHeaders(std::min<uint64_t>(data.end - image_base, UINT32_MAX)));
     Protect(headers, Access::kRead);
-    if (RtlAddGrowableFunctionTable(&table_, EntryFor(code.begin), 1, CountUpTo(code.end), image_base, code.end) != 0) {
+    if (RtlAddGrowableFunctionTable(&table_, EntryFor(code.begin), 1, CountUpTo(code.end),
+                                    image_base, code.end) != 0) {
       throw OutOfMemory("register its unwind table");
     }
   }
@@ -99,7 +104,9 @@ class WindowsReservation final : public Reservation {
   }
 
  private:
-  DWORD CountUpTo(uint64_t page) const { return static_cast<DWORD>((page - code.begin) / PageSize() * kFramesPerPage); }
+  DWORD CountUpTo(uint64_t page) const {
+    return static_cast<DWORD>((page - code.begin) / PageSize() * kFramesPerPage);
+  }
   RUNTIME_FUNCTION* EntryFor(uint64_t page) const {
     return AsPointer<RUNTIME_FUNCTION*>(image_base + PageSize()) + CountUpTo(page);
   }

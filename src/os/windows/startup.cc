@@ -18,7 +18,9 @@ namespace {
 // ---- TLS callbacks and DllMain ----
 
 struct Listener {
-  bool Tell(DWORD reason) const { return AsPointer<BOOL (*)(uint64_t, DWORD, void*)>(function)(image_base, reason, nullptr); }
+  bool Tell(DWORD reason) const {
+    return AsPointer<BOOL (*)(uint64_t, DWORD, void*)>(function)(image_base, reason, nullptr);
+  }
 
   ModuleServices* module;
   uint64_t image_base;
@@ -53,7 +55,8 @@ void TellOfThread(DWORD reason) {
   {
     const std::lock_guard lock(listeners_mutex);
     held.reserve(listeners.size());
-    for (const Listener& listener : listeners) held.emplace_back(listener, listener.module->KeepLoaded());
+    for (const Listener& listener : listeners)
+      held.emplace_back(listener, listener.module->KeepLoaded());
   }
   for (const auto& [listener, module] : held) {
     if (module) listener.Tell(reason);
@@ -81,15 +84,20 @@ void ConstructThreadLocals(void* /*unused*/, ModuleServices* module) {
   for (const auto& block : ScopeOf(*module).Blocks()) block->ConstructOnThisThread();
 }
 
-void ConstructThreadLocalsAtStart(void* /*image_base*/, DWORD reason, void* /*reserved*/, ModuleServices* module) {
+void ConstructThreadLocalsAtStart(void* /*image_base*/, DWORD reason, void* /*reserved*/,
+                                  ModuleServices* module) {
   if (reason == DLL_THREAD_ATTACH) ConstructThreadLocals(nullptr, module);
 }
 
 // ---- Exit handlers ----
 
-int AtExit(ModuleServices::Handler handler, ModuleServices* module) { return module->AtExit(handler, nullptr) ? 0 : -1; }
+int AtExit(ModuleServices::Handler handler, ModuleServices* module) {
+  return module->AtExit(handler, nullptr) ? 0 : -1;
+}
 
-auto OnExit(ModuleServices::Handler handler, ModuleServices* module) { return AtExit(handler, module) == 0 ? handler : nullptr; }
+auto OnExit(ModuleServices::Handler handler, ModuleServices* module) {
+  return AtExit(handler, module) == 0 ? handler : nullptr;
+}
 
 // The handler cannot be taken back, so its module stays for good.
 int AtQuickExit(void (*handler)(), ModuleServices* module) {
@@ -125,15 +133,18 @@ void StartImage(ModuleServices& module, uint64_t image_base, std::span<const Cal
     own_listeners.emplace_back(&Listen({&module, image_base, function}))->Tell(DLL_PROCESS_ATTACH);
   }
   for (const uint64_t function : functions_in(".CRT$XI")) {
-    if (const int status = AsPointer<int (*)()>(function)()) Fail("an initialiser in .CRT$XI returned ", status);
+    if (const int status = AsPointer<int (*)()>(function)())
+      Fail("an initialiser in .CRT$XI returned ", status);
   }
   run_constructors();
   for (const uint64_t function : functions_in("DllMain")) {
-    if (!own_listeners.emplace_back(&Listen({&module, image_base, function}))->Tell(DLL_PROCESS_ATTACH)) {
+    if (!own_listeners.emplace_back(&Listen({&module, image_base, function}))
+             ->Tell(DLL_PROCESS_ATTACH)) {
       Fail("its DllMain returned FALSE");
     }
   }
-  for (Listener* listener : own_listeners | std::views::reverse) AtExitOf(module, TellOfUnload, listener);
+  for (Listener* listener : own_listeners | std::views::reverse)
+    AtExitOf(module, TellOfUnload, listener);
 }
 
 void DestroyThreadLocals(bool is_exit) {
@@ -145,14 +156,15 @@ void DestroyThreadLocals(bool is_exit) {
 }
 
 void AddStartup(std::vector<Builtin>& builtins) {
-  builtins.insert(builtins.end(), {
-      {"atexit", AsAddress(AtExit), 1},
-      {"_onexit", AsAddress(OnExit), 1},
-      {"at_quick_exit", AsAddress(AtQuickExit), 1},
-      {"__tlregdtor", AsAddress(AtThreadExit), 1},
-      {"__dyn_tls_on_demand_init", AsAddress(ConstructThreadLocals), 1},
-      {"__dyn_tls_init", AsAddress(ConstructThreadLocalsAtStart), 3},
-  });
+  builtins.insert(builtins.end(),
+                  {
+                      {"atexit", AsAddress(AtExit), 1},
+                      {"_onexit", AsAddress(OnExit), 1},
+                      {"at_quick_exit", AsAddress(AtQuickExit), 1},
+                      {"__tlregdtor", AsAddress(AtThreadExit), 1},
+                      {"__dyn_tls_on_demand_init", AsAddress(ConstructThreadLocals), 1},
+                      {"__dyn_tls_init", AsAddress(ConstructThreadLocalsAtStart), 3},
+                  });
 }
 
 }  // namespace orclink::os::windows
@@ -162,7 +174,8 @@ extern "C" BOOL WINAPI DllMain(HINSTANCE dll, DWORD reason, void* /*reserved*/) 
   using namespace orclink::os::windows;
   if (reason == DLL_PROCESS_ATTACH) {
     // Loaded code and the C runtime's exit list point into this DLL.
-    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, reinterpret_cast<wchar_t*>(dll), &dll);
+    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                       reinterpret_cast<wchar_t*>(dll), &dll);
   } else if (reason != DLL_PROCESS_DETACH) {
     if (reason == DLL_THREAD_DETACH) DestroyThreadLocals(/*is_exit=*/false);
     TellOfThread(reason);

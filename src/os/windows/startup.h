@@ -1,5 +1,5 @@
-// What the C runtime and the system's loader do for a DLL when it is loaded, when a thread starts or
-// ends, and at exit. format/coff/startup.cc lists the tables of functions that an image brings.
+// What the C runtime and the system's loader do for a DLL when it is loaded, when a thread starts
+// or ends, and at exit. format/coff/startup.cc lists the tables of functions that an image brings.
 #pragma once
 
 #include <span>

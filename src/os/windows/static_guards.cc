@@ -24,7 +24,8 @@ void EnterStatic(volatile int32_t* guard) {
   AcquireSRWLockExclusive(&guard_lock);
   // An inline function's guard may be a DLL's, whose own runtime will not wake this thread.
   constexpr DWORD kMilliseconds = 100;
-  while (*guard == kStaticIsStarted) SleepConditionVariableSRW(&guard_changed, &guard_lock, kMilliseconds, 0);
+  while (*guard == kStaticIsStarted)
+    SleepConditionVariableSRW(&guard_changed, &guard_lock, kMilliseconds, 0);
   if (*guard == kStaticIsUntouched) *guard = kStaticIsStarted;
   ReleaseSRWLockExclusive(&guard_lock);
 }

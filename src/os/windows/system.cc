@@ -16,8 +16,12 @@ class WindowsSystem final : public System {
  public:
   const format::Format& format() const override { return format_; }
 
-  std::unique_ptr<Reservation> Reserve(const ReservationRequest& request) override { return ReserveAddressSpace(request); }
-  uint64_t CodeSizeForFrames(uint64_t count) const override { return (count + kFramesPerPage - 1) / kFramesPerPage * PageSize(); }
+  std::unique_ptr<Reservation> Reserve(const ReservationRequest& request) override {
+    return ReserveAddressSpace(request);
+  }
+  uint64_t CodeSizeForFrames(uint64_t count) const override {
+    return (count + kFramesPerPage - 1) / kFramesPerPage * PageSize();
+  }
   void ReleaseDropped(bool /*everything*/) override { CloseDroppedCarriers(); }
 
   std::unique_ptr<HostScope> NameLibraries(std::span<const std::string> words) override {
@@ -33,7 +37,8 @@ class WindowsSystem final : public System {
   }
   std::vector<Builtin> ListBuiltins() override {
     std::vector<Builtin> builtins;
-    for (const auto add : {AddArithmetic, AddCodeChecks, AddCxxRuntime, AddInlineFunctions, AddStartup, AddStaticGuards}) {
+    for (const auto add : {AddArithmetic, AddCodeChecks, AddCxxRuntime, AddInlineFunctions,
+                           AddStartup, AddStaticGuards}) {
       add(builtins);
     }
     return builtins;
@@ -42,7 +47,8 @@ class WindowsSystem final : public System {
   // Part of Microsoft's C++ library is in no DLL.
   std::string HelperArchivePath() const override { return FindArchive("msvcprt.lib", {}); }
 
-  std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan, HostScope& host, bool /*may_be_shared*/) override {
+  std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan, HostScope& host,
+                                                       bool /*may_be_shared*/) override {
     std::unique_ptr<BlockOfImage> result = ChooseThreadBlock(plan);
     if (result->block) static_cast<WindowsScope&>(host).AddBlock(result->block);
     return result;
@@ -53,7 +59,9 @@ class WindowsSystem final : public System {
     StartImage(module, image_base, callbacks, run_constructors);
   }
   void RunConstructor(uint64_t address) override { AsPointer<void (*)()>(address)(); }
-  bool AtExit(Handler handler, void* argument, void* owner) override { return AddExitHandler(handler, argument, owner); }
+  bool AtExit(Handler handler, void* argument, void* owner) override {
+    return AddExitHandler(handler, argument, owner);
+  }
   void RemoveHandlers(void* owner) override { RemoveExitHandlers(owner); }
 
   std::vector<uint64_t> WalkStack() override {
@@ -61,7 +69,8 @@ class WindowsSystem final : public System {
     const size_t count = RtlCaptureStackBackTrace(0, frames.size(), frames.data(), nullptr);
     std::vector<uint64_t> addresses;
     addresses.reserve(count);
-    for (void* next_instruction : std::span(frames).first(count)) addresses.push_back(AsAddress(next_instruction) - 1);
+    for (void* next_instruction : std::span(frames).first(count))
+      addresses.push_back(AsAddress(next_instruction) - 1);
     return addresses;
   }
 
@@ -73,6 +82,8 @@ class WindowsSystem final : public System {
 }  // namespace windows
 
 // Windows has no fork.
-System& System::Create(std::function<void()> /*in_forked_child*/) { return *new windows::WindowsSystem; }
+System& System::Create(std::function<void()> /*in_forked_child*/) {
+  return *new windows::WindowsSystem;
+}
 
 }  // namespace orclink::os

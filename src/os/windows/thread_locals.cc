@@ -29,12 +29,14 @@ std::shared_ptr<ThreadBlock> MakeBlock(const format::TlsPlan& plan) {
   std::string values(start, '\0');
   WriteAs(values.data(), kStaticIsReady);
   values += BytesOf(plan.initial_values);
-  return std::make_shared<ThreadBlock>(values, start + plan.size, std::max<uint64_t>(plan.alignment, 8), start);
+  return std::make_shared<ThreadBlock>(values, start + plan.size,
+                                       std::max<uint64_t>(plan.alignment, 8), start);
 }
 
 }  // namespace
 
-ThreadBlock::ThreadBlock(std::string_view initial_values, uint64_t size, uint64_t alignment, uint64_t image_offset)
+ThreadBlock::ThreadBlock(std::string_view initial_values, uint64_t size, uint64_t alignment,
+                         uint64_t image_offset)
     : carrier(initial_values, size, alignment), image_offset(image_offset) {}
 
 void ThreadBlock::ConstructOnThisThread() const {
@@ -43,7 +45,9 @@ void ThreadBlock::ConstructOnThisThread() const {
   for (const uint64_t constructor : constructors) AsPointer<void (*)()>(constructor)();
 }
 
-bool IsRuntimeThreadLocal(std::string_view name) { return name == "_Init_thread_epoch" || name == "__tls_guard"; }
+bool IsRuntimeThreadLocal(std::string_view name) {
+  return name == "_Init_thread_epoch" || name == "__tls_guard";
+}
 
 std::unique_ptr<BlockOfImage> ChooseThreadBlock(format::TlsPlan& plan) {
   auto result = std::make_unique<BlockOfImage>();
@@ -54,22 +58,27 @@ std::unique_ptr<BlockOfImage> ChooseThreadBlock(format::TlsPlan& plan) {
     }
     if (!use.block) continue;
     if (plan.has_block || block) {
-      Fail("it uses thread-locals of more than one link, which code for Windows cannot do; link the "
-           "objects that define them together with those that use them");
+      Fail(
+          "it uses thread-locals of more than one link, which code for Windows cannot do; link the "
+          "objects that define them together with those that use them");
     }
     block = static_cast<const BlockOfImage*>(use.block)->block;
   }
   if (plan.has_block) block = MakeBlock(plan);
 
-  const uint64_t runtime_offset = block ? 0 : AsAddress(&own_runtime_variables) - BlockOnThisThread(_tls_index);
+  const uint64_t runtime_offset =
+      block ? 0 : AsAddress(&own_runtime_variables) - BlockOnThisThread(_tls_index);
   for (format::TlsPlan::Use& use : plan.uses) {
     if (use.host_symbol.empty()) {
       use.block_offset = block ? block->image_offset : 0;
     } else {
-      use.block_offset = runtime_offset + (use.host_symbol == "__tls_guard" ? offsetof(RuntimeVariables, is_constructed) : 0);
+      use.block_offset =
+          runtime_offset +
+          (use.host_symbol == "__tls_guard" ? offsetof(RuntimeVariables, is_constructed) : 0);
     }
   }
-  for (format::TlsPlan::Entry& entry : plan.entries) entry.words[0] = block ? block->carrier.index() : _tls_index;
+  for (format::TlsPlan::Entry& entry : plan.entries)
+    entry.words[0] = block ? block->carrier.index() : _tls_index;
   return result;
 }
 

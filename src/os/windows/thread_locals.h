@@ -1,8 +1,8 @@
 // Thread-locals, as compilers for Windows use them.
 //
-// Each thread has a table of blocks, one for each DLL. Code finds its own block by `_tls_index`, and
-// adds an offset. There is one index for a whole image, so an image can use only one block: its own,
-// or that of an image that it refers to.
+// Each thread has a table of blocks, one for each DLL. Code finds its own block by `_tls_index`,
+// and adds an offset. There is one index for a whole image, so an image can use only one block: its
+// own, or that of an image that it refers to.
 //
 // Compiled code also expects two of the C runtime's variables in that block. Every block here has
 // them. Most C++ needs no others, and then uses orclink's own block, which saves making a carrier.
@@ -23,7 +23,8 @@ constexpr int32_t kStaticIsReady = INT32_MIN;
 
 struct ThreadBlock {
   // The image's variables start at `image_offset`, after the C runtime's.
-  ThreadBlock(std::string_view initial_values, uint64_t size, uint64_t alignment, uint64_t image_offset);
+  ThreadBlock(std::string_view initial_values, uint64_t size, uint64_t alignment,
+              uint64_t image_offset);
 
   // Runs the constructors on this thread, unless it has run them.
   void ConstructOnThisThread() const;
