@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tvm_ffi import libinfo
 
-from kit.tools import TRIPLE, build, require_package, run, tool
+from kit.tools import IS_WINDOWS, TRIPLE, build, require_package, run, tool
 
 INCLUDES = [f"-I{libinfo.find_include_path()}", f"-I{libinfo.find_dlpack_include_path()}"]
 FFI_LIBRARY = Path(libinfo.find_libtvm_ffi())
@@ -24,8 +24,12 @@ _CLANG_TARGET = (f"--target={TRIPLE}",) if TRIPLE else ()
 GCC = Compiler(tool("gcc"), tool("g++"))
 CLANG = Compiler("clang", "clang++", _CLANG_TARGET)
 NEW_CLANG = Compiler("clang-22", "clang++-22", _CLANG_TARGET)
+if IS_WINDOWS:
+    from kit import coff
+
+    GCC = CLANG = NEW_CLANG = Compiler(*coff.CLANG)
 COMPILERS = {"gcc": GCC, "clang": CLANG}
-IS_X86 = platform.machine() == "x86_64"
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
 # Descriptors are the default on AArch64, and __tls_get_addr is on x86-64.
 OTHER_TLS_DIALECT = "-mtls-dialect=gnu2" if IS_X86 else "-mtls-dialect=trad"
 
@@ -53,13 +57,17 @@ PRELUDE = r"""
 """
 
 
+def _words(flags):
+    return [word for word in shlex.split(flags) if not (IS_WINDOWS and word in coff.ELF_ONLY_FLAGS)]
+
+
 def c(source, flags="-O2 -fPIC", compiler=GCC):
-    options = [*compiler.flags, *shlex.split(flags), *INCLUDES]
+    options = [*compiler.flags, *_words(flags), *INCLUDES]
     return build([compiler.c, *options, "-c", "-xc", "-"], PRELUDE + source)
 
 
 def cxx(source, flags="-O2 -fPIC", compiler=GCC):
-    options = [*compiler.flags, "-std=c++17", *shlex.split(flags), *INCLUDES]
+    options = [*compiler.flags, "-std=c++17", *_words(flags), *INCLUDES]
     return build([compiler.cxx, *options, "-c", "-xc++", "-"], PRELUDE + source)
 
 
@@ -90,3 +98,7 @@ def archive(path, members, mode="qcs"):
     names = [os.path.relpath(member, path.parent) for member in members]
     run([tool("ar"), mode, path.name, *names], cwd=path.parent)
     return path
+
+
+if IS_WINDOWS:
+    archive, asm, shared = coff.archive, coff.asm, coff.shared

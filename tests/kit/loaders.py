@@ -8,7 +8,7 @@ import tvm_ffi
 from kit.compilers import shared
 from kit.overlap import another_load_running
 from kit.process import on_new_thread
-from kit.tools import placed, scratch_folder
+from kit.tools import IS_WINDOWS, placed, scratch_folder
 
 
 def load_with_orclink(objects, *, libraries=(), keep=None):
@@ -38,3 +38,7 @@ def load_with_system_linker(objects, *, libraries=(), keep=None):
         # dlopen returns the same handle for the same file, and each load must be its own module.
         copy = placed(linked, Path(scratch, "module.so"))
         return tvm_ffi.load_module(copy, keep_module_alive=keep is not False)
+
+
+if IS_WINDOWS:
+    from kit.coff import load_with_system_linker  # noqa: F811

@@ -2,11 +2,14 @@
 
 import inspect
 import os
-import platform
 
 import pytest
 
 from kit import fresh_process
+from kit.compilers import IS_X86
+from kit.tools import IS_WINDOWS
+
+pytest_plugins = ["kit.windows_plugin"] if IS_WINDOWS else []
 
 
 def pytest_addoption(parser):
@@ -18,7 +21,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if platform.machine() != "x86_64":
+    if not IS_X86:
         foreign = [item for item in items if item.get_closest_marker("x86_64")]
         items[:] = [item for item in items if not item.get_closest_marker("x86_64")]
         config.hook.pytest_deselected(items=foreign)

@@ -42,6 +42,9 @@ class Notes:
         with self._path.open("a") as file:
             file.write(f"{word} ")
 
+    def peek(self):
+        return self._path.read_text()
+
     def take(self):
         """The words noted since the last call."""
         words = self._path.read_text().split()

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import resource
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +21,8 @@ def mappings():
 
 @contextlib.contextmanager
 def limited(which, value):
+    import resource  # Not at the top: Windows has none.
+
     soft, hard = resource.getrlimit(which)
     resource.setrlimit(which, (value, hard))
     try:

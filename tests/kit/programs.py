@@ -10,7 +10,7 @@ HIDDEN = '__attribute__((visibility("hidden")))'
 FLAGS = ["", "-ffunction-sections -fdata-sections", "-fno-plt", "-g", "-fvisibility=hidden"]
 
 
-def random_program(seed):
+def random_program(seed, levels=(0, 1, 2, 3)):
     """Objects in link order. Object N exports `runN(x)`, which also changes the program's state."""
     chance = random.Random(seed)
     declarations = [f"{WEAK} extern uint64_t gen_absent;"]
@@ -33,7 +33,7 @@ def random_program(seed):
     objects = [
         c(
             "\n".join(declarations + part),
-            f"-O{chance.randrange(4)} -fPIC -fcommon {chance.choice(FLAGS)}",
+            f"-O{chance.choice(levels)} -fPIC -fcommon {chance.choice(FLAGS)}",
             chance.choice([GCC, CLANG]),
         )
         for part in parts

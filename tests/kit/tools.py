@@ -14,6 +14,9 @@ from pathlib import Path
 import pytest
 import tvm_ffi
 
+from kit import wine
+
+IS_WINDOWS = sys.platform == "win32"
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / "build" / "test-cache"
 # Set when the tests run under an emulator, where the default compilers are for another CPU.
@@ -23,6 +26,8 @@ TRIPLE = os.environ.get("ORCLINK_TEST_TRIPLE", "")
 @functools.cache
 def require(program):
     """The path of `program`, from this Python's environment or PATH. Skips the test without it."""
+    if wine.ADDRESS:
+        return wine.which(program) or pytest.skip(f"{program} is not installed")
     search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     return shutil.which(program, path=search) or pytest.skip(f"{program} is not installed")
 
@@ -41,7 +46,8 @@ def tool(name):
 def run(command, stdin="", **options):
     """Run a command that must succeed, and return its standard output."""
     words = [require(str(command[0])), *command[1:]]
-    done = subprocess.run(words, input=stdin, text=True, capture_output=True, **options)
+    start = wine.run if wine.ADDRESS and not words[0].endswith(".exe") else subprocess.run
+    done = start(words, input=stdin, text=True, capture_output=True, **options)
     if done.returncode:
         pytest.fail(f"{command[0]} exited with {done.returncode}:\n{done.stderr[-4000:]}")
     return done.stdout

@@ -50,7 +50,6 @@ void Classify(Section& section, uint32_t flags) {
   if (suffix_size > UINT16_MAX) Fail("a section's name is past the limit of 64 KiB");
   section.suffix_size = suffix_size;
   section.is_gathered = true;
-  section.is_writable = flags & kIsWritable;
   section.may_refer_to_discarded = output == ".pdata" || output == ".xdata";
 }
 

@@ -53,7 +53,7 @@ Division DivideUnsigned(Int128 rest, Int128 divisor) {
   Int128 quotient;
   for (int shift = rest.width() - divisor.width(); shift >= 0; --shift) {
     quotient = quotient << 1;
-    if (rest < divisor << shift) continue;
+    if (rest < (divisor << shift)) continue;
     rest = rest - (divisor << shift);
     quotient.low |= 1;
   }
@@ -79,7 +79,7 @@ Real ToReal(const Int128* value) {
   const int dropped = std::max(magnitude.width() - 63, 0);
   const Int128 top = magnitude >> dropped;
   const auto rounded =
-      static_cast<Real>(static_cast<int64_t>(top.low | uint64_t{top << dropped != magnitude}));
+      static_cast<Real>(static_cast<int64_t>(top.low | uint64_t{(top << dropped) != magnitude}));
   return static_cast<Real>(std::ldexp(double{is_negative ? -rounded : rounded}, dropped));
 }
 

@@ -40,7 +40,7 @@ int ScanString(const char* text, const char* format, va_list arguments) {
 }
 
 float Absolute(float value) { return std::fabs(value); }
-float Hypotenuse(float x, float y) { return _hypotf(x, y); }
+float Hypotenuse(float x, float y) { return static_cast<float>(std::hypot(double{x}, double{y})); }
 float Scale(float value, int exponent) {
   return static_cast<float>(std::ldexp(double{value}, exponent));
 }

@@ -107,11 +107,11 @@ int AtQuickExit(void (*handler)(), ModuleServices* module) {
 
 }  // namespace
 
-void StartImage(ModuleServices& module, uint64_t image_base, std::span<const Callback> callbacks,
+void StartImage(ModuleServices& module, uint64_t image_base, std::span<const format::Callback> callbacks,
                 FunctionRef<void()> run_constructors) {
   const auto functions_in = [&](std::string_view table) {
     std::vector<uint64_t> functions;
-    for (const Callback& callback : callbacks) {
+    for (const format::Callback& callback : callbacks) {
       if (callback.table.starts_with(table)) functions.push_back(callback.address);
     }
     return functions;

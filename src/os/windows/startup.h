@@ -8,7 +8,7 @@
 
 namespace orclink::os::windows {
 
-void StartImage(ModuleServices& module, uint64_t image_base, std::span<const Callback> callbacks,
+void StartImage(ModuleServices& module, uint64_t image_base, std::span<const format::Callback> callbacks,
                 FunctionRef<void()> run_constructors);
 
 // Runs the destructors of this thread's thread-locals. At exit, their modules then stay.

@@ -1,0 +1,91 @@
+"""What kit.compilers does on Windows: clang for MSVC's ABI, and lld-link as the control."""
+
+import itertools
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+import tvm_ffi
+from tvm_ffi import libinfo
+
+from kit import wine
+from kit.tools import CACHE, ROOT, build, placed, run, scratch_folder
+
+SYSROOT = ROOT / "build" / "windows" / "sysroot"
+FFI_IMPORTS = Path(libinfo.find_libtvm_ffi()).with_suffix(".lib")
+ELF_ONLY_FLAGS = {"-fPIC", "-fPIE", "-fno-pic", "-fno-plt", "-mtls-dialect=gnu2"}
+if wine.ADDRESS:
+    VERSION = "-22"
+    TARGET = ("--target=x86_64-pc-windows-msvc", f"@{SYSROOT / 'flags'}")
+    RUNTIME = ["-nodefaultlib", f"-libpath:{SYSROOT / 'lib'}", SYSROOT / "lib" / "runtime.lib"]
+    RUNTIME += [f"{name}.lib" for name in ("vcruntime140", "ucrtbase", "msvcp140", "kernel32")]
+else:
+    VERSION, TARGET, RUNTIME = "", ("-fms-runtime-lib=dll",), ["msvcrt.lib", "kernel32.lib"]
+CLANG = (f"clang{VERSION}", f"clang++{VERSION}", TARGET)
+LINK = [f"clang{VERSION}", "--target=x86_64-pc-windows-msvc", "-fuse-ld=lld", "-nostdlib"]
+
+_LOADED = CACHE / "loaded-dlls"  # A DLL cannot be deleted while it is loaded, so the next run does.
+shutil.rmtree(_LOADED, ignore_errors=True)
+_numbers = itertools.count()
+
+
+def asm(source):
+    return build([CLANG[0], "--target=x86_64-pc-windows-msvc", "-c", "-xassembler", "-"], source)
+
+
+def directives(text):
+    """An object with these linker options."""
+    return asm('.section .drectve,"yni"\n.ascii "{}"\n'.format(text.replace('"', '\\"')))
+
+
+def link(*words, suffix):
+    """The words go to lld-link."""
+    every = ["-manifest:no", "-noimplib", *words, *RUNTIME]
+    return build([*LINK, *(part for word in every for part in ("-Xlinker", word))], suffix=suffix)
+
+
+def shared(objects, flags=""):
+    """A DLL that exports every C name of its objects, as a shared library for Linux would."""
+    plain = [item for item in objects if not item.read_bytes().startswith(b"!<")]
+    listing = run([f"llvm-nm{VERSION}", "--defined-only", "--extern-only", *plain]) if plain else ""
+    names = {line.split()[-1] for line in listing.splitlines() if line.count(" ") == 2}
+    exports = [f"-export:{name}" for name in sorted(names) if name.isidentifier()]
+    options = ["-dll", "-opt:noref,noicf", "-lld-allow-duplicate-weak", *shlex.split(flags)]
+    return link(*options, *exports, *objects, FFI_IMPORTS, suffix=".dll")
+
+
+def import_library(path, dll_name, exports):
+    """`exports` are lines of a .def file."""
+    listing = placed("\n".join(["EXPORTS", *exports]).encode(), path.with_suffix(".def"))
+    run([f"llvm-dlltool{VERSION}", "-mi386:x86-64", f"-D{dll_name}", "-d", listing, "-l", path])
+    return path
+
+
+def archive(path, members, mode="qcs"):
+    """Write a .lib at `path`. Mode "qcsT" makes it thin, with members named relative to it."""
+    names = [Path(os.path.relpath(member, path.parent)).as_posix() for member in members]
+    flavour = "--format=gnu" if "T" in mode else "--format=coff"
+    run([f"llvm-ar{VERSION}", flavour, mode, path.name, *names], cwd=path.parent)
+    return path
+
+
+def load_with_system_linker(objects, *, libraries=(), keep=None):
+    """The control: lld-link, then LoadLibrary."""
+    items = [objects] if isinstance(objects, (Path, bytes)) else objects
+    with scratch_folder() as scratch:
+        files = [
+            item if isinstance(item, Path) else placed(item, Path(scratch, f"{index}.o"))
+            for index, item in enumerate(items)
+        ]
+        for index, library in enumerate(libraries):
+            files.append(_imports_of(Path(library), Path(scratch, f"{index}.lib")))
+        copy = placed(shared(files), _LOADED / f"{os.getpid()}-{next(_numbers)}.dll")
+    return tvm_ffi.load_module(copy, keep_module_alive=keep is not False)
+
+
+def _imports_of(dll, path):
+    """They name the DLL by its whole path, since many tests' DLLs have one name."""
+    listing = run([f"llvm-readobj{VERSION}", "--coff-exports", dll]).split()
+    names = [name for key, name in itertools.pairwise(listing) if key == "Name:"]
+    return import_library(path, dll.as_posix(), names)

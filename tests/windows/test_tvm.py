@@ -1,0 +1,47 @@
+"""Apache TVM's kernels, as it compiles them for Windows."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from kit import SAMPLES, require_package
+from kit.checks import footprint
+from kit.loaders import load_with_orclink
+from producers.test_tvm import check_add, check_callback, check_casts, output_of, values
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _tvms_runtime():
+    """It has the thread pool, and a __truncdfhf2 with another calling convention."""
+    ctypes.CDLL(str(require_package("tvm") / "lib" / "tvm_runtime.dll"))
+
+
+def test_matmul(load):
+    a, b = values(128, 128), values(128, 128, seed=1)
+    module = load(SAMPLES / "tvm_matmul.obj")
+    for kernel in module.matmul, module.main:
+        np.testing.assert_allclose(output_of(kernel, a, b), a @ b, atol=1e-3)
+
+
+def test_parallel_add(load):
+    module = load(SAMPLES / "tvm_parallel_add.obj")
+    check_add(module)
+    with pytest.raises(ValueError, match=r"Invalid a\.shape\[0\]"):
+        output_of(module.add, values(100), values(4096))
+
+
+def test_callback(load):
+    check_callback(load(SAMPLES / "tvm_callback.obj"))
+
+
+@pytest.mark.orclink_only
+def test_half_casts(load):
+    check_casts(load(SAMPLES / "tvm_half_casts.obj"))
+
+
+def test_kernels_are_freed_on_drop():
+    before = footprint()
+    checks = {"half_casts": check_casts, "callback": check_callback, "parallel_add": check_add}
+    for name, check in checks.items():
+        check(load_with_orclink(SAMPLES / f"tvm_{name}.obj"))
+        assert footprint() == before, name
