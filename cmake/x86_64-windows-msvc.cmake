@@ -11,7 +11,7 @@ foreach(language C CXX)
   set(CMAKE_${language}_COMPILER_TARGET x86_64-pc-windows-msvc)
   set(CMAKE_${language}_FLAGS_INIT "\"@${windows}/sysroot/flags\"")
   set(CMAKE_${language}_STANDARD_LIBRARIES
-    "-lruntime -lvcruntime140 -lucrtbase -lmsvcp140 -lkernel32" CACHE STRING "")
+    "-llibc++ -lruntime -lvcruntime140 -lucrtbase -lmsvcp140 -lkernel32" CACHE STRING "")
 endforeach()
 foreach(kind EXE SHARED MODULE)
   set(CMAKE_${kind}_LINKER_FLAGS_INIT "\"-L${windows}/sysroot/lib\" -Wl,/nodefaultlib,/manifest:no")

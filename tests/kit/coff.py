@@ -1,7 +1,9 @@
 """What kit.compilers does on Windows: clang for MSVC's ABI, and lld-link as the control."""
 
+import ctypes
 import itertools
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -19,7 +21,8 @@ if wine.ADDRESS:
     VERSION = "-22"
     TARGET = ("--target=x86_64-pc-windows-msvc", f"@{SYSROOT / 'flags'}")
     RUNTIME = ["-nodefaultlib", f"-libpath:{SYSROOT / 'lib'}", SYSROOT / "lib" / "runtime.lib"]
-    RUNTIME += [f"{name}.lib" for name in ("vcruntime140", "ucrtbase", "msvcp140", "kernel32")]
+    RUNTIME += "libc++.lib vcruntime140.lib ucrtbase.lib msvcp140.lib kernel32.lib".split()
+    os.environ["LIB"] = str(SYSROOT / "lib")  # C++ objects ask for libc++.lib.
 else:
     VERSION, TARGET, RUNTIME = "", ("-fms-runtime-lib=dll",), ["msvcrt.lib", "kernel32.lib"]
 CLANG = (f"clang{VERSION}", f"clang++{VERSION}", TARGET)
@@ -49,8 +52,9 @@ def shared(objects, flags=""):
     """A DLL that exports every C name of its objects, as a shared library for Linux would."""
     plain = [item for item in objects if not item.read_bytes().startswith(b"!<")]
     listing = run([f"llvm-nm{VERSION}", "--defined-only", "--extern-only", *plain]) if plain else ""
-    names = {line.split()[-1] for line in listing.splitlines() if line.count(" ") == 2}
-    exports = [f"-export:{name}" for name in sorted(names) if name.isidentifier()]
+    # Clang calls the definition of a weak symbol ".weak.NAME.default...".
+    names = re.findall(r" [BCDRT] (?:\.weak\.)?(\w+)(?:\.default.*)?$", listing, re.MULTILINE)
+    exports = [f"-export:{name}" for name in sorted(set(names))]
     options = ["-dll", "-opt:noref,noicf", "-lld-allow-duplicate-weak", *shlex.split(flags)]
     return link(*options, *exports, *objects, FFI_IMPORTS, suffix=".dll")
 
@@ -85,7 +89,7 @@ def load_with_system_linker(objects, *, libraries=(), keep=None):
 
 
 def _imports_of(dll, path):
-    """They name the DLL by its whole path, since many tests' DLLs have one name."""
+    ctypes.CDLL(str(dll))  # Windows would not look for it in its folder.
     listing = run([f"llvm-readobj{VERSION}", "--coff-exports", dll]).split()
     names = [name for key, name in itertools.pairwise(listing) if key == "Name:"]
-    return import_library(path, dll.as_posix(), names)
+    return import_library(path, dll.name, names)

@@ -17,7 +17,7 @@ def run(words, cwd=None, **options):
 
 
 def _on_linux(word):
-    """Wine's drive Z: is the root. A path with forward slashes stays as it is, unless it leads."""
+    """Wine's drive Z: is the root."""
     drives = {"Z": "", "C": os.environ["WINEPREFIX"] + "/drive_c"}
     word = re.sub(r"^Z:/", "/", str(word))
     return re.sub(r"([CZ]):(\\.*)", lambda path: drives[path[1]] + path[2].replace("\\", "/"), word)

@@ -132,7 +132,7 @@ def test_mistakes_raise_upstreams_types(provider, tmp_path):
     assert load(c(ANSWER)).answer() == 42
 
 
-@pytest.mark.parametrize("name", ["missing.o", os.fsdecode(b"missing\xff.o")], ids=ascii)
+@pytest.mark.parametrize("name", ["missing.o", "missing\udcff.o"], ids=ascii)
 def test_a_missing_file_is_a_plain_runtime_error_that_names_it(name):
     with pytest.raises(RuntimeError, match=r"missing.*\.o") as raised:
         package().default_session().load_module(name)

@@ -68,6 +68,7 @@ def test_no_page_is_writable_and_executable():
     assert [run_at(module.place(n)).protection for n in (0, 1)] == [EXECUTE_READ, READ_WRITE]
 
 
+NO_LIBRARY = "-O2 -D_LIBCPP_NO_AUTO_LINK"  # Reading libc++.lib would be most of each load.
 STATEFUL = """
     static struct Held { int* n = new int(3); ~Held() { delete n; } } held;
     EXPORT(run) { try { throw *held.n; } catch (int x) { return x; } }
@@ -76,7 +77,7 @@ STATEFUL = """
 
 @pytest.mark.parametrize("kind", ["TVM kernel", "C++"])
 def test_ten_thousand_loads_and_drops_leave_memory_flat(kind):
-    image = (cxx(STATEFUL) if kind == "C++" else SAMPLES / "tvm_matmul.obj").read_bytes()
+    image = (cxx(STATEFUL, NO_LIBRARY) if kind == "C++" else SAMPLES / "tvm_matmul.obj").read_bytes()
 
     def cycle(count):
         for _ in range(count):

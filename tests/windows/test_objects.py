@@ -5,7 +5,7 @@ import struct
 import pytest
 from kit import asm, c, cxx, placed
 from kit.checks import refused
-from kit.coff import archive, directives
+from kit.coff import archive, directives, load_with_system_linker
 
 REL32, SECREL, SECREL7 = 4, 11, 12
 CALLER = "int64_t probe(int64_t); EXPORT(run) { return probe(ARG(0)); }"
@@ -135,13 +135,20 @@ PICKED = "extern int pick; int runs; EXPORT(seen) { return 1000 * pick + runs; }
         ("discard", [(1,), (2, 0)], 1),
         ("same_size", [(1,), (2,)], 1),
         ("same_contents", [(3, 4), (3, 4)], 3),
-        ("largest", [(1,), (2, 0, 0), (3, 0), (4, 0, 0)], 2),
+        ("largest", [(2, 0), (1,)], 2),
         ("one_only", [(5,)], 5),
     ],
 )
 def test_one_copy_of_a_comdat_is_kept_with_its_associates(load, selection, copies, kept):
     objects = [comdat(selection, *values).read_bytes() for values in copies]
     assert load([c(PICKED), *objects]).seen() == 1001 * kept
+
+
+def test_larger_comdat_replaces_an_earlier_one(load):
+    copies = [comdat("largest", *values) for values in [(1,), (2, 0, 0), (3, 0), (4, 0, 0)]]
+    picked, runs = divmod(load([c(PICKED), *copies]).seen(), 1000)
+    assert picked == 2
+    assert runs == 2 or load is load_with_system_linker  # lld keeps the loser's associates too.
 
 
 @pytest.mark.orclink_only

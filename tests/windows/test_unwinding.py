@@ -97,6 +97,7 @@ def test_structured_exceptions_are_handled(load):
         faulthandler.enable(2)
 
 
+@pytest.mark.orclink_only
 def test_longjmp_leaves_frames(load):
     source = """
         int _setjmp(void*) __attribute__((returns_twice));
@@ -105,7 +106,7 @@ def test_longjmp_leaves_frames(load):
         __attribute__((noinline)) static void leave(int n) { longjmp(place, n); }
         EXPORT(run) { int n = _setjmp(place); if (!n) leave(ARG(0)); return n; }
     """
-    assert orclink.load(c(source, "-O0 -w")).run(6) == 6
+    assert load(c(source, "-O0 -w")).run(6) == 6
 
 
 def test_stack_walk_passes_through_to_python(load):
