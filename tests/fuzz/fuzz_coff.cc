@@ -1,0 +1,74 @@
+// The COFF front end, under a link that runs nothing: it succeeds or is refused.
+//
+// The input is objects and archives, with kSameLink between them. The link gets buffers of exactly
+// the sizes that it asks for, so that ASan sees any write outside them.
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "format/coff/coff.h"
+#include "link/link.h"
+
+namespace orclink::fuzzing {
+namespace {
+
+constexpr std::string_view kSameLink = "< with >";
+constexpr uint64_t kImageBase = 4 * kGiB;
+constexpr uint64_t kMostMemory = 16 * kMiB;  // A few bytes may ask for gigabytes of zeros.
+
+// The process has every name that does not start with "absent".
+class EveryName final : public link::Environment {
+ public:
+  link::Import Find(Name name, bool /*is_hidden*/, bool /*used_as_thread_local*/) override {
+    if (name.text().starts_with("absent")) return {};
+    link::Import import{.source = link::Import::Source::kHost, .address = kImageBase - kMiB};
+    import.is_thread_local = name.text() == "_Init_thread_epoch" || name.text() == "__tls_guard";
+    import.is_function = !import.is_thread_local && !name.text().starts_with("??_7");
+    import.module_argument = name.text() == "atexit" ? 1 : 0;
+    return import;
+  }
+};
+
+void LinkCoff(std::string_view bytes) {
+  const format::coff::CoffFormat format;
+  format::Inputs inputs;
+  for (size_t size = 0; !bytes.empty(); bytes = Slice(bytes, size + kSameLink.size())) {
+    size = std::min(bytes.find(kSameLink), bytes.size());
+    const auto copy = std::make_shared<std::vector<char>>(bytes.begin(), bytes.begin() + size);
+    inputs.Add(format, "fuzz.obj", {BytesOf(*copy), copy}, /*whole_archive=*/false,
+               [](std::string_view) -> Buffer { Fail("it has no files"); });
+  }
+  EveryName environment;
+  link::Link link(format, std::move(inputs), environment, /*earlier=*/nullptr);
+  const link::MemoryNeeds needs = link.Plan([](const Error& error) { throw error; });
+  if (needs.code_size + needs.data_size > kMostMemory) return;
+
+  const uint64_t code_start = AlignUp(kImageBase + 1, needs.code_alignment);
+  const uint64_t data_start = AlignUp(code_start + needs.code_size, needs.data_alignment);
+  link::Definitions definitions;
+  link.Place({code_start, code_start + needs.code_size}, {data_start, data_start + needs.data_size},
+             definitions, kImageBase);
+  std::vector<char> code(std::max<uint64_t>(needs.code_size, 1));
+  std::vector<char> data(needs.data_size);
+  link.Copy(code.data(), data.data(), [](const format::Object&, std::string_view from, char* to) {
+    std::ranges::copy(from, to);
+  });
+  link.Relocate();
+  // The loader reads these without checks.
+  for (const link::UnwindRecord& frame : link.unwind_records()) {
+    if (frame.record.offset + 12 > frame.record.chunk->size) std::abort();
+  }
+}
+
+}  // namespace
+}  // namespace orclink::fuzzing
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  try {
+    orclink::fuzzing::LinkCoff({reinterpret_cast<const char*>(data), size});
+  } catch (const orclink::Error& error) {
+    if (*error.what() == '\0') std::abort();
+  }
+  return 0;
+}
