@@ -152,7 +152,13 @@ void CoffObject::JoinAssociates() {
   }
   for (Symbol& symbol : symbols) {
     const bool is_in_group = symbol.kind == Kind::kInSection && sections[symbol.section].group != 0;
-    if (is_in_group && symbol.binding == Binding::kGlobal) symbol.binding = Binding::kWeak;
+    if (!is_in_group || symbol.binding != Binding::kGlobal) continue;
+    symbol.binding = Binding::kWeak;
+    // Only a variable needs to be shared with other modules. Type information must not be, since
+    // it is reached from this image's base, and neither can a thread-local be.
+    if (sections[symbol.section].role != Section::Role::kData || symbol.name.starts_with("??_R")) {
+      symbol.visibility = Symbol::Visibility::kProtected;
+    }
   }
 }
 

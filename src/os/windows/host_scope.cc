@@ -52,6 +52,7 @@ WindowsScope::WindowsScope(std::span<const std::string> words) {
   for (const std::string& word : words) {
     if (!word.starts_with('-') || word.starts_with("-l")) AddLibrary(word);
   }
+  std::ranges::transform(dlls_, std::back_inserter(libraries), PathOf);
 }
 
 void WindowsScope::AddLibrary(const std::string& word) {
@@ -65,6 +66,7 @@ void WindowsScope::AddLibrary(const std::string& word) {
     if (!IsArchiveName(file)) {
       if (!file.empty() && AddDll(file)) return;
     } else if (std::string path = FindArchive(file, folders_); !path.empty()) {
+      dlls_before_archive_.push_back(dlls_.size());
       return archives.push_back(std::move(path));
     }
   }
@@ -75,10 +77,7 @@ void WindowsScope::AddLibrary(const std::string& word) {
 
 bool WindowsScope::AddDll(std::string_view path_or_name) {
   HMODULE dll = OpenDll(path_or_name, folders_);
-  if (dll && std::ranges::count(dlls_, dll) == 0) {
-    libraries.push_back(PathOf(dll));
-    dlls_.push_back(dll);
-  }
+  if (dll && std::ranges::count(dlls_, dll) == 0) dlls_.push_back(dll);
   return dll != nullptr;
 }
 
@@ -91,6 +90,12 @@ std::string WindowsScope::AddDefaultLibrary(std::string_view name) {
       FindArchive(name.ends_with(".a") ? std::string(name) : Concat(stem, ".lib"), folders_);
   if (path.empty()) AddDll(Concat(stem, ".dll"));
   return path;
+}
+
+bool WindowsScope::IsDefinedBeforeArchive(size_t index, std::string_view name) const {
+  return std::ranges::any_of(std::span(dlls_).first(dlls_before_archive_[index]), [&](HMODULE dll) {
+    return FindInDll(dll, std::string(name)).has_value();
+  });
 }
 
 std::optional<DllSymbol> WindowsScope::FindInDlls(std::string_view name) {

@@ -32,6 +32,7 @@ class WindowsScope final : public HostScope {
   std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) override;
   std::string SupplierOf(std::string_view name) override;
   std::string AddDefaultLibrary(std::string_view name) override;
+  bool IsDefinedBeforeArchive(size_t index, std::string_view name) const override;
 
   // The thread-local blocks that the module's images use, oldest first.
   void AddBlock(std::weak_ptr<ThreadBlock> block);
@@ -44,6 +45,7 @@ class WindowsScope final : public HostScope {
 
   std::vector<std::wstring> folders_;  // From -L, and those of the named libraries.
   std::vector<HMODULE> dlls_;
+  std::vector<size_t> dlls_before_archive_;
   std::mutex blocks_mutex_;
   std::vector<std::weak_ptr<ThreadBlock>> blocks_;
 };

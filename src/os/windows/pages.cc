@@ -44,8 +44,12 @@ uint64_t PageSize() { return 4 * kKiB; }
 
 bool TryProtect(AddressRange pages, Access access) {
   DWORD earlier = 0;
-  return pages.empty() ||
-         VirtualProtect(AsPointer(pages.begin), pages.size(), ProtectionFor(access), &earlier);
+  char* start = AsPointer(pages.begin);
+  if (pages.empty() || VirtualProtect(start, pages.size(), ProtectionFor(access), &earlier))
+    return true;
+  // Some are only reserved so far.
+  return GetLastError() == ERROR_INVALID_ADDRESS &&
+         VirtualAlloc(start, pages.size(), MEM_COMMIT, ProtectionFor(access));
 }
 
 void Protect(AddressRange pages, Access access) {
@@ -57,6 +61,8 @@ void Protect(AddressRange pages, Access access) {
         "this process may not make new code: lift Arbitrary Code Guard, or link the objects into a "
         "DLL");
   }
+  if (code == ERROR_COMMITMENT_LIMIT || code == ERROR_NOT_ENOUGH_MEMORY)
+    throw OutOfMemory("commit its memory");
   Fail("cannot protect its memory: ", ErrorText(code));
 }
 
@@ -108,6 +114,12 @@ Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> che
   return {{bytes.get(),
            start.size() + ReadUpTo(file.get(), bytes.get() + start.size(), size - start.size())},
           bytes};
+}
+
+// A mapping would keep the file from being replaced, so this reads it.
+Buffer MapFile(const std::string& path) {
+  if (!windows::IsFile(windows::Wide(path))) return {};
+  return ReadFile(path, [](std::string_view) {});
 }
 
 // Windows neither cancels a thread nor ends one by unwinding.

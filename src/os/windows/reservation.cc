@@ -69,7 +69,7 @@ class WindowsReservation final : public Reservation {
   void GrowCode(uint64_t end) override {
     const AddressRange added{code_end_, RoundUpToPage(end)};
     if (added.empty()) return;
-    Commit(added, PAGE_NOACCESS);
+
     Commit({AsAddress(EntryFor(added.begin)), AsAddress(EntryFor(added.end))}, PAGE_READWRITE);
     RemoveFrames(added);
     RtlGrowFunctionTable(table_, CountUpTo(added.end));
@@ -112,8 +112,8 @@ class WindowsReservation final : public Reservation {
   }
 
   void* table_ = nullptr;
-  uint64_t code_end_ = 0;  // Of what is committed.
-  uint64_t data_end_ = 0;
+  uint64_t code_end_ = 0;  // Of what the table covers.
+  uint64_t data_end_ = 0;  // Of what is committed.
 };
 
 }  // namespace

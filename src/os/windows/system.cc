@@ -64,6 +64,10 @@ class WindowsSystem final : public System {
   }
   void RemoveHandlers(void* owner) override { RemoveExitHandlers(owner); }
 
+  std::string NameFileHolding(uint64_t address) override {
+    void* dll = nullptr;
+    return RtlPcToFileHeader(AsPointer(address), &dll) ? PathOf(static_cast<HMODULE>(dll)) : "";
+  }
   std::vector<uint64_t> WalkStack() override {
     std::array<void*, 512> frames{};
     const size_t count = RtlCaptureStackBackTrace(0, frames.size(), frames.data(), nullptr);
