@@ -105,5 +105,7 @@ struct Cpu {
 // With the System V calling convention.
 extern const Cpu kX86_64;
 extern const Cpu kAArch64;
+// With Microsoft's.
+extern const Cpu kX86_64Windows;
 
 }  // namespace orclink::cpu

@@ -35,9 +35,16 @@ std::string MakeSystemVThunk(unsigned index, uint64_t value, uint64_t target) {
   return code;
 }
 
+std::string MakeWindowsThunk(unsigned index, uint64_t value, uint64_t target) {
+  std::string code = MakeSystemVThunk(index, value, target);
+  code[0] = "\x48\x48\x49\x49"[index];
+  code[1] = "\xb9\xba\xb8\xb9"[index];  // %rcx, %rdx, %r8, %r9
+  return code;
+}
+
 }  // namespace
 
-constinit const Cpu kX86_64 = {
+constexpr Cpu kX86_64 = {
     .name = "x86-64",
     .call_reach = 2 * kGiB,
     .larger_code_model = "-fPIC and -mcmodel=medium or -mcmodel=large",
@@ -53,5 +60,12 @@ constinit const Cpu kX86_64 = {
     .make_argument_thunk = MakeSystemVThunk,
     .make_veneer = nullptr,
 };
+
+constinit const Cpu kX86_64Windows = [] {
+  Cpu cpu = kX86_64;
+  cpu.larger_code_model = "-mcmodel=large";
+  cpu.make_argument_thunk = MakeWindowsThunk;
+  return cpu;
+}();
 
 }  // namespace orclink::cpu
