@@ -20,13 +20,14 @@ namespace orclink::cpu {
 // The value is the target's address minus this.
 enum class Origin : uint8_t {
   kZero,
-  kPlace,       // The address of the hole.
-  kPlacePage,   // The same, with both addresses rounded down to 4 KiB.
-  kGot,         // The start of the global offset table.
-  kGotPage,     // That, rounded down to 4 KiB.
-  kImage,       // The start of the image.
-  kSection,     // The start of the output section that holds the target.
-  kSubtrahend,  // The target of the relocation just before this one.
+  kPlace,          // The address of the hole.
+  kPlacePage,      // The same, with both addresses rounded down to 4 KiB.
+  kGot,            // The start of the global offset table.
+  kGotPage,        // That, rounded down to 4 KiB.
+  kImage,          // The image's base, which on Windows lies before its code.
+  kSection,        // The start of the output section that holds the target.
+  kSubtrahend,     // The target of the relocation just before this one.
+  kSegmentNumber,  // The value is instead the number of the target's segment, from 1.
 };
 
 // How the value is stored. All but the first are AArch64's instruction encodings.

@@ -160,6 +160,7 @@ class Object : NoCopy {
 struct LinkerSymbol {
   enum class Kind : uint8_t {
     kHeader,  // `offset` bytes into what Format::WriteHeader writes at the start of the image.
+    kImageBase,
     kGot,
     kCodeEnd,
     kDataEnd,

@@ -73,12 +73,14 @@ void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
         case cpu::Origin::kGotPage:
           return target - AlignDown(tables.got.chunk.address, kAdrpPage);
         case cpu::Origin::kImage:
-          return target - layout.code.begin;
+          return target - layout.image_base;
         case cpu::Origin::kSection:
           return target - (base.first_gathered ? base.first_gathered->address
                                                : layout[base.segment].range.begin);
         case cpu::Origin::kSubtrahend:
           return target - subtrahend;
+        case cpu::Origin::kSegmentNumber:
+          return static_cast<uint64_t>(base.segment) + 1;
         default:
           return target;
       }

@@ -56,6 +56,9 @@ Target TargetOfLinkerSymbol(const LinkerSymbol& symbol, const format::Format& fo
       if (!sections.header)
         sections.header = add_chunk(sections.chunks.begin(), Segment::kCode, format.HeaderSize());
       return sections.header->start() + symbol.offset;
+    case LinkerSymbol::Kind::kImageBase:
+      sections.image_base = &allocator.New<Chunk>();
+      return sections.image_base->start();
     case LinkerSymbol::Kind::kGot:
       return tables.got.chunk.start();
     case LinkerSymbol::Kind::kCodeEnd:

@@ -33,8 +33,11 @@ MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
   return layout_.needs;
 }
 
-void Link::Place(AddressRange code, AddressRange data, Definitions& definitions) {
+void Link::Place(AddressRange code, AddressRange data, Definitions& definitions,
+                 uint64_t image_base) {
   AssignAddresses(layout_, sections_, code, data);
+  layout_.image_base = image_base != 0 ? image_base : code.begin;
+  if (sections_.image_base) sections_.image_base->address = layout_.image_base;
   for (const auto& [function, record] : scan_.unwind_records) {
     if (!code.Contains(function.address()))
       Fail("the unwind record at ", DescribePlace(record), " is damaged");

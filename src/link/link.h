@@ -40,7 +40,9 @@ class Link : NoCopy {
   // `report` gets duplicate and undefined symbols. If it returns, the link goes on without them,
   // which gives an image that can be described but must never run.
   MemoryNeeds Plan(FunctionRef<void(const Error&)> report);
-  void Place(AddressRange code, AddressRange data, Definitions& definitions);
+  // `image_base` is what image-relative addresses count from, if not the start of the code.
+  void Place(AddressRange code, AddressRange data, Definitions& definitions,
+             uint64_t image_base = 0);
   // `data` must hold zeros.
   void Copy(char* code, char* data, Copier copy);
   format::TlsPlan& tls_plan() { return tables_.tls_plan; }

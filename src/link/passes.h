@@ -33,7 +33,8 @@ struct Sections {
   NameTable<std::vector<Chunk*>> gathered;  // By output name.
   const Chunk* init_function = nullptr;     // Made of the kInitCode sections, if there are any.
   const Chunk* fini_function = nullptr;
-  Chunk* header = nullptr;  // Only if an object asks for it.
+  Chunk* header = nullptr;      // Only if an object asks for it.
+  Chunk* image_base = nullptr;  // Likewise. It takes no memory.
 };
 
 // Chooses each section's segment, gives common symbols their memory, and lays out the thread-local
@@ -85,6 +86,7 @@ struct Layout {
   MemoryNeeds needs;
   AddressRange code;
   AddressRange data;
+  uint64_t image_base = 0;
 };
 
 // Gives each chunk its offset in its segment. Where calls would not reach, it adds thunks.

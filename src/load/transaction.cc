@@ -66,7 +66,8 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
       report(reported.emplace(named(error)));
       reported.reset();
     }));
-    link_.Place(image_.memory.code, image_.memory.data, image_.definitions);
+    link_.Place(image_.memory.code, image_.memory.data, image_.definitions,
+                image_.memory.space().image_base);
     link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin),
                &MoveSection);
     os::HostScope& host = instance_.host();

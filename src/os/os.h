@@ -108,6 +108,7 @@ class Reservation : NoCopy {
 
   AddressRange code;
   AddressRange data;
+  uint64_t image_base = 0;  // If not 0, its images' relative addresses count from here.
 };
 
 // ---- The host's symbols ----
