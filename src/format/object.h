@@ -91,7 +91,12 @@ struct Symbol {
 // A COMDAT group holds one copy of an inline function or variable with all that belongs to it,
 // which in COFF is its associative sections. Of groups with one signature, the first is kept.
 struct Group {
+  // COFF may ask that the copies agree, or for the largest. It compares one section of each.
+  enum class Selection : uint8_t { kAny, kSameSize, kSameContent, kLargest };
+
   std::string_view signature;
+  uint32_t section = 0;
+  Selection selection = Selection::kAny;
 };
 
 // What a relocation refers to, given its symbol.

@@ -92,9 +92,14 @@ InputFile& SymbolTable::AddFile(const format::Object& object) {
 void SymbolTable::DiscardRepeatedGroups(InputFile& file) {
   std::vector<bool> is_repeated(file.object->groups.size() + 1);
   for (size_t index = 0; index < file.object->groups.size(); ++index) {
-    const Name signature(file.object->groups[index].signature);
-    is_repeated[index + 1] =
-        (earlier_ && earlier_->groups.Find(signature)) || !groups.Insert(signature).second;
+    const KeptGroup offered{&file, &file.object->groups[index]};
+    const Name signature(offered.group->signature);
+    if (earlier_ && earlier_->groups.Find(signature)) {
+      is_repeated[index + 1] = true;
+    } else if (const auto [kept, is_new] = groups.Insert(signature, offered); !is_new) {
+      is_repeated[index + 1] =
+          offered.group->selection == format::Group::Selection::kAny || !Replaces(offered, kept);
+    }
   }
   for (Chunk& chunk : file.chunks) chunk.is_discarded = is_repeated[chunk.input->group];
 }
@@ -137,7 +142,8 @@ Symbol& SymbolTable::Intern(Name name) {
 }
 
 void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Symbol& entry) {
-  const Strength held = StrengthOf(symbol);
+  const Strength held =
+      any_group_is_replaced_ && IsReplaced(symbol.chunk) ? Strength::kNone : StrengthOf(symbol);
   const Strength offered = StrengthOf(entry);
   // Code that is already linked cannot be pointed at a larger variable.
   const bool outgrows = symbol.foreign && offered == Strength::kCommon && entry.size > symbol.size;
@@ -177,6 +183,7 @@ void SymbolTable::PullMembers() {
   }
   if (!pulled_.empty()) std::ranges::sort(files, {}, &InputFile::position);
   for (size_t index = 0; index < files.size(); ++index) files[index]->index = index;
+  if (any_group_is_replaced_) DiscardReplacedGroups();
   ApplyWeakAliases();
 }
 

@@ -33,15 +33,23 @@ class SymbolTable : NoCopy {
   // The message for all duplicate definitions, or "".
   std::string DescribeDuplicates() const;
 
+  struct KeptGroup {
+    const InputFile* file = nullptr;
+    const format::Group* group = nullptr;
+  };
+
   std::vector<InputFile*> files;  // In link order.
   std::vector<Symbol*> globals;   // In the order first seen.
-  NameTable<bool> groups;         // The COMDAT groups that this link keeps.
+  NameTable<KeptGroup> groups;    // The COMDAT groups that this link keeps.
 
  private:
   using Member = format::Archive::Member;
 
   InputFile& AddFile(const format::Object& object);
   void DiscardRepeatedGroups(InputFile& file);
+  bool Replaces(KeptGroup offered, KeptGroup& kept);
+  bool IsReplaced(const Chunk* chunk) const;
+  void DiscardReplacedGroups();
   Symbol& AddGlobal(InputFile& file, const format::Symbol& entry);
   Symbol& Intern(Name name);
   void Define(Symbol& symbol, const InputFile& file, const format::Symbol& entry);
@@ -55,6 +63,7 @@ class SymbolTable : NoCopy {
   BumpAllocator& allocator_;
   NameTable<Symbol*> by_name_;
   bool groups_may_repeat_ = true;
+  bool any_group_is_replaced_ = false;
 
   // One with no archive stands for those of the earlier links.
   std::vector<format::Inputs::PlacedArchive> archives_;
