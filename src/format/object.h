@@ -140,6 +140,7 @@ class Object : NoCopy {
   struct WeakAlias {
     uint32_t symbol;
     uint32_t fallback;
+    bool prefers_host = false;  // Archives and the process are asked for `symbol` first.
   };
   // Gets a record's offset in its section, and the relocation that names its function.
   using UnwindVisitor = FunctionRef<void(uint64_t, const Relocation&)>;

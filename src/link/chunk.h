@@ -87,6 +87,7 @@ struct Symbol {
   const InputFile* file = nullptr;
   const Chunk* chunk = nullptr;         // Null if `value` is absolute.
   const Definition* foreign = nullptr;  // An earlier link's or another module's.
+  const Symbol* fallback = nullptr;     // Of a weak alias, if another file must define that.
   uint64_t value = 0;                   // For a common symbol, its alignment.
   uint64_t size = 0;
   Target target;  // Where references to it lead. An indirect function's is its stub.
@@ -103,6 +104,7 @@ struct Symbol {
   bool is_referenced = false;  // Some relocation uses it.
   bool is_thread_local = false;
   bool is_far = false;
+  bool prefers_fallback = false;  // To an archive's or the host's definition.
 
   bool is_hidden() const { return visibility == format::Symbol::Visibility::kHidden; }
   bool is_indirect() const {

@@ -29,13 +29,41 @@ bool FindUnknown(SymbolTable& symbols, const format::Format& format, Environment
       symbol->origin = Symbol::Origin::kLinker;
       continue;
     }
+    symbol->origin = Symbol::Origin::kNowhere;
+    if (symbol->prefers_fallback && !environment.IsSupplied(symbol->name)) continue;
     const Import import =
         environment.Find(symbol->name, symbol->is_hidden(), symbol->is_thread_local);
-    symbol->origin = Symbol::Origin::kNowhere;
     if (import.source != Import::Source::kNowhere) Bind(*symbol, import, imports);
     any_is_missing |= symbol->origin == Symbol::Origin::kNowhere && symbol->is_required;
   }
   return any_is_missing;
+}
+
+// Gives each weak alias that is still undefined the definition of its fallback.
+void BindToFallbacks(SymbolTable& symbols, Environment& environment,
+                     std::vector<BoundImport>& imports) {
+  constexpr int kLongestChain = 64;  // Aliases may form a circle.
+  const auto is_open = [](const Symbol* symbol) {
+    return symbol->fallback && symbol->origin == Symbol::Origin::kNowhere;
+  };
+  std::vector<std::pair<Symbol*, const Symbol*>> aliases;
+  for (Symbol* symbol : symbols.globals) {
+    if (!is_open(symbol)) continue;
+    const Symbol* target = symbol->fallback;
+    for (int step = 0; step < kLongestChain && is_open(target); ++step) target = target->fallback;
+    aliases.emplace_back(symbol, target);
+  }
+  for (const auto& [symbol, target] : aliases) {
+    symbol->is_required |= target->is_required;
+    if (target->origin == Symbol::Origin::kImport) {
+      Bind(*symbol, environment.Find(target->name, false, target->is_thread_local), imports);
+    } else if (target->origin == Symbol::Origin::kObject ||
+               target->origin == Symbol::Origin::kEarlierLink) {
+      const Name name = symbol->name;
+      *symbol = *target;
+      symbol->name = name;
+    }
+  }
 }
 
 bool IsDefinedHere(const Symbol& symbol) {
@@ -91,6 +119,7 @@ std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format&
     if (helpers && symbols.ResolveMissingFrom(helpers))
       FindUnknown(symbols, format, environment, imports);
   }
+  BindToFallbacks(symbols, environment, imports);
   for (Symbol* symbol : symbols.globals) {
     if (!IsDefinedHere(*symbol) || symbol->visibility != format::Symbol::Visibility::kDefault)
       continue;

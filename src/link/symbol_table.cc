@@ -86,6 +86,12 @@ InputFile& SymbolTable::AddFile(const format::Object& object) {
     const format::Symbol& entry = object.symbols[index];
     if (entry.binding != Binding::kLocal) file.symbols[index] = &AddGlobal(file, entry);
   }
+  for (const format::Object::WeakAlias& alias : object.weak_aliases) {
+    Symbol& symbol = *file.symbols[alias.symbol];
+    if (symbol.fallback || IsDefinition(file, object.symbols[alias.fallback])) continue;
+    symbol.fallback = file.symbols[alias.fallback];
+    symbol.prefers_fallback = !alias.prefers_host;
+  }
   return file;
 }
 
@@ -191,6 +197,7 @@ void SymbolTable::PullMembers() {
 void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
   const format::Archive* archive = archives_[number].archive.get();
   const auto is_open = [](const Symbol* symbol) {
+    if (symbol->prefers_fallback) return false;
     return symbol->origin == Symbol::Origin::kUnknown ||
            symbol->origin == Symbol::Origin::kNowhere || symbol->origin == Symbol::Origin::kCommon;
   };
@@ -233,7 +240,7 @@ bool SymbolTable::DefinesVariable(const Member& member, Name name) {
 
 void SymbolTable::ApplyWeakAliases() {
   for (const InputFile* file : files) {
-    for (const auto [index, fallback] : file->object->weak_aliases) {
+    for (const auto [index, fallback, prefers_host] : file->object->weak_aliases) {
       format::Symbol entry = file->object->symbols[fallback];
       entry.binding = Binding::kWeak;
       if (IsDefinition(*file, entry)) Define(*file->symbols[index], *file, entry);
