@@ -160,6 +160,7 @@ class Object : NoCopy {
   std::vector<Symbol> symbols;
   std::vector<Group> groups;
   std::vector<WeakAlias> weak_aliases;
+  std::vector<std::string_view> default_libraries;  // Those that it asks to be linked with.
 };
 
 // A symbol that the system's linker defines if an object asks for it.

@@ -74,6 +74,10 @@ class Environment {
   virtual bool IsSupplied(Name /*name*/) { return false; }
   // True if a library that comes before this archive defines the name, so that no member is needed.
   virtual bool IsDefinedBefore(const format::Archive& /*archive*/, Name /*name*/) { return false; }
+  // A library that an object asks for. Returns it if it is an archive.
+  virtual std::shared_ptr<const format::Archive> AddDefaultLibrary(std::string_view /*name*/) {
+    return nullptr;
+  }
   // Called before any Find, once it is known what the module could offer to its libraries.
   virtual void OpenLibraries(ExportFilter /*module_offers*/) {}
   // A hidden name must not come from another module or from the host.

@@ -55,7 +55,29 @@ void SymbolTable::Resolve(const format::Inputs& inputs) {
   for (size_t index = 0; index < inputs.objects.size(); ++index) {
     AddFile(*inputs.objects[index]).position = {index, SIZE_MAX, 0};
   }
-  PullMembers();
+  do {
+    PullMembers();
+  } while (AddDefaultLibraries());
+}
+
+// They are searched last, and their members may ask for more. True if any new one is an archive.
+bool SymbolTable::AddDefaultLibraries() {
+  const size_t archive_count = archives_.size();
+  for (const InputFile* file : files) {
+    for (const std::string_view name : file->object->default_libraries) {
+      const auto [archive, is_new] = default_libraries_.Insert(name);
+      if (!is_new) continue;
+      archive = environment_.AddDefaultLibrary(name);
+      if (archive) archives_.push_back({archive, SIZE_MAX});
+    }
+  }
+  if (archives_.size() == archive_count) return false;
+  if (!std::exchange(groups_may_repeat_, true)) DiscardRepeatedGroups(*files.front());
+  wanted_.clear();
+  for (Symbol* symbol : globals) {
+    if (symbol->is_required && !environment_.IsSupplied(symbol->name)) wanted_.push_back(symbol);
+  }
+  return true;
 }
 
 bool SymbolTable::ResolveMissingFrom(std::shared_ptr<const format::Archive> archive) {

@@ -55,6 +55,7 @@ class SymbolTable : NoCopy {
   void Define(Symbol& symbol, const InputFile& file, const format::Symbol& entry);
   void ApplyWeakAliases();
   void PullMembers();
+  bool AddDefaultLibraries();
   void SearchArchive(size_t number, size_t first_wanted);
   bool DefinesVariable(const Member& member, Name name);
 
@@ -67,6 +68,7 @@ class SymbolTable : NoCopy {
 
   // One with no archive stands for those of the earlier links.
   std::vector<format::Inputs::PlacedArchive> archives_;
+  NameTable<std::shared_ptr<const format::Archive>> default_libraries_;  // Null if no archive.
   std::vector<Symbol*> wanted_;  // What the archives are searched for.
   std::unordered_set<const Member*> pulled_;
   std::vector<std::unique_ptr<format::Object>> pulled_objects_;

@@ -1,6 +1,7 @@
 #include "load/environment.h"
 
 #include "load/process.h"
+#include "load/read_inputs.h"
 
 namespace orclink::load {
 namespace {
@@ -38,6 +39,15 @@ bool Environment::IsDefinedBefore(const format::Archive& archive, Name name) {
   return named != host.archives.end() &&
          (Instance::FindIn(modules_, name) ||
           host.IsDefinedBeforeArchive(named - host.archives.begin(), name.text()));
+}
+
+std::shared_ptr<const format::Archive> Environment::AddDefaultLibrary(std::string_view name) {
+  const Source source{instance_.host().AddDefaultLibrary(name)};
+  if (source.name.empty()) return nullptr;
+  const format::Inputs inputs = ReadInputs({&source, 1}, /*copies_bytes=*/false);
+  if (inputs.archives.empty())
+    Fail("its default library ", Printable(source.name), " is not an archive");
+  return inputs.archives.front().archive;
 }
 
 void Environment::OpenLibraries(ExportFilter module_offers) {

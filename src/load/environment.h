@@ -16,6 +16,7 @@ class Environment final : public link::Environment {
 
   bool IsSupplied(Name name) override { return FindSupplied(name).has_value(); }
   bool IsDefinedBefore(const format::Archive& archive, Name name) override;
+  std::shared_ptr<const format::Archive> AddDefaultLibrary(std::string_view name) override;
   void OpenLibraries(ExportFilter module_offers) override;
   link::Import Find(Name name, bool is_hidden, bool used_as_thread_local) override;
   link::Import FindOverride(Name name, bool is_weak_variable, uint64_t size) override;

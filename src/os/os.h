@@ -153,6 +153,8 @@ class HostScope : NoCopy {
   }
   // The library that Find takes `name` from, for reports.
   virtual std::string SupplierOf(std::string_view name) = 0;
+  // Adds a library that an object asks for, if it exists. Returns its path if it is an archive.
+  virtual std::string AddDefaultLibrary(std::string_view /*name*/) { return ""; }
 
   std::vector<std::string> libraries;  // The shared ones, as another module would name them.
   std::vector<std::string> archives;   // The paths of those that turned out to be static.
