@@ -198,6 +198,9 @@ class Format {
   // "memcpy" for ELF's "memcpy@GLIBC_2.2.5".
   virtual std::string_view WithoutVersion(std::string_view name) const { return name; }
 
+  // True if code expects an imported function's name to stand for a nearby stub, as in a DLL.
+  virtual bool ImportsFunctionsAsStubs() const { return false; }
+
   virtual std::optional<LinkerSymbol> FindLinkerSymbol(std::string_view name) const = 0;
   // The image's header, for code that inspects its own image. The code starts with it.
   virtual uint64_t HeaderSize() const = 0;

@@ -161,6 +161,8 @@ void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
           import.module_argument, environment.module, import.address));
     } else if (import.constant_size != 0) {
       symbol->target = tables.got.Append({AsPointer(import.address), import.constant_size});
+    } else if (import.is_function && format.ImportsFunctionsAsStubs()) {
+      symbol->target = tables.StubFor(*symbol);  // Its GOT entry keeps the real address.
     }
   }
 }

@@ -58,6 +58,7 @@ struct Import {
   bool is_thread_local = false;
   bool is_deferred = false;  // Its address comes later, with Link::BindDeferredImports.
   bool is_compiler_helper = false;
+  bool is_function = false;  // False if that is not known.
   // If not 0, it is called through a thunk that sets this argument to Environment::module.
   uint8_t module_argument = 0;
   // If not 0, it is constant data, of which the image gets a copy within reach.

@@ -9,13 +9,19 @@ namespace {
 using link::Import;
 
 Import FromModule(const link::Definition& definition) {
-  return {Import::Source::kModule, definition.address, &definition, definition.is_thread_local};
+  Import import{Import::Source::kModule, definition.address, &definition,
+                definition.is_thread_local};
+  import.is_function = definition.is_code;
+  return import;
 }
 
 Import FromHost(std::optional<os::HostSymbol> symbol) {
   if (!symbol) return {};
-  return {Import::Source::kHost, symbol->is_thread_local ? 0 : symbol->address, nullptr,
-          symbol->is_thread_local, symbol->is_deferred};
+  return {.source = Import::Source::kHost,
+          .address = symbol->is_thread_local ? 0 : symbol->address,
+          .is_thread_local = symbol->is_thread_local,
+          .is_deferred = symbol->is_deferred,
+          .is_function = symbol->is_function};
 }
 
 }  // namespace
@@ -63,6 +69,7 @@ Import Environment::Find(Name name, bool is_hidden, bool used_as_thread_local) {
     return {.source = Import::Source::kBuiltin,
             .address = builtin->address,
             .is_compiler_helper = builtin->is_compiler_helper,
+            .is_function = builtin->constant_size == 0,
             .module_argument = builtin->module_argument,
             .constant_size = builtin->constant_size};
   }

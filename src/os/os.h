@@ -117,6 +117,7 @@ struct HostSymbol {
   uint64_t address = 0;
   bool is_thread_local = false;  // Then the address means nothing.
   bool is_deferred = false;      // Its library is not open yet: see HostScope::OpenBoundTo.
+  bool is_function = false;      // Set only if the format imports functions as stubs.
 };
 
 // A definition that a module offers to the libraries that it names.
