@@ -36,6 +36,7 @@ struct Section {
     kUnwind,        // Records for Object::ListUnwindRecords.
     kConstructors,  // Pointers to functions. The lowest priority runs first.
     kDestructors,   // The same, run in the opposite order.
+    kCallbacks,     // Pointers to functions that the system calls, as the section's name says.
     kInitCode,      // Instructions that run before the constructors.
     kFiniCode,      // Instructions that run after the destructors.
   };
@@ -161,6 +162,12 @@ class Object : NoCopy {
   std::vector<Group> groups;
   std::vector<WeakAlias> weak_aliases;
   std::vector<std::string_view> default_libraries;  // Those that it asks to be linked with.
+};
+
+// An entry of a section whose role is kCallbacks.
+struct Callback {
+  std::string table;  // The section's name.
+  uint64_t address = 0;
 };
 
 // A symbol that the system's linker defines if an object asks for it.

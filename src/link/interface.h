@@ -133,6 +133,7 @@ struct MemoryNeeds {
 struct Initializers {
   std::vector<uint64_t> indirect_function_slots;
   std::vector<uint64_t> constructors;  // In the order to run.
+  std::vector<format::Callback> callbacks;
   // These two run backwards.
   std::vector<uint64_t> priority_destructors;
   std::vector<uint64_t> destructors;

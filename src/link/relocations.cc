@@ -97,7 +97,8 @@ class Scanner {
     // ListInitializers can check only the functions that are in the image.
     const format::Section::Role role = chunk.input->role;
     if ((role == format::Section::Role::kConstructors ||
-         role == format::Section::Role::kDestructors) &&
+         role == format::Section::Role::kDestructors ||
+         role == format::Section::Role::kCallbacks) &&
         symbol->target.is_outside() &&
         (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
       refuse(" as a function, but the entry is damaged: it does not point at one");

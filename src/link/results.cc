@@ -65,7 +65,8 @@ Initializers ListInitializers(const Sections& sections, const Tables& tables) {
   std::vector<const Chunk*> arrays;
   for (const Chunk* chunk : sections.chunks) {
     const Role role = chunk->input ? chunk->input->role : Role::kIgnored;
-    if (role == Role::kConstructors || role == Role::kDestructors) arrays.push_back(chunk);
+    if (role == Role::kConstructors || role == Role::kDestructors || role == Role::kCallbacks)
+      arrays.push_back(chunk);
   }
   std::ranges::stable_sort(arrays, {}, [](const Chunk* array) {
     return std::pair(array->input->priority, array->input->suffix());
@@ -76,6 +77,13 @@ Initializers ListInitializers(const Sections& sections, const Tables& tables) {
   if (sections.fini_function)
     result.priority_destructors.push_back(sections.fini_function->address);
   for (const Chunk* array : arrays) {
+    if (array->input->role == Role::kCallbacks) {
+      std::vector<uint64_t> functions;
+      AppendFunctions(*array, functions);
+      for (const uint64_t function : functions)
+        result.callbacks.push_back({std::string(array->input->name), function});
+      continue;
+    }
     const bool has_priority = array->input->priority != format::Section::kNoPriority;
     auto& destructors = has_priority ? result.priority_destructors : result.destructors;
     AppendFunctions(*array,

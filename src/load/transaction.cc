@@ -192,8 +192,10 @@ void Transaction::Construct() {
     auto* slot = AsPointer<uint64_t*>(address);
     if (*slot == environment_.lazy_resolver) process.system.ResolveIndirectFunction(slot);
   }
-  for (const uint64_t constructor : initializers_.constructors)
-    process.system.RunConstructor(constructor);
+  process.system.Start(instance_, link_.layout().image_base, initializers_.callbacks, [&] {
+    for (const uint64_t constructor : initializers_.constructors)
+      process.system.RunConstructor(constructor);
+  });
   unfinished_destructors_ = {};
 }
 

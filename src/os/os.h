@@ -274,6 +274,12 @@ class System : NoCopy {
   // first starts as the address of this code, which resolves the slot and then jumps.
   virtual uint64_t LazyResolverAddress() const { return 0; }
   virtual void ResolveIndirectFunction(uint64_t* /*slot*/) {}
+  // Does what the C runtime would do around an image's constructors.
+  virtual void Start(ModuleServices& /*module*/, uint64_t /*image_base*/,
+                     std::span<const format::Callback> /*callbacks*/,
+                     FunctionRef<void()> run_constructors) {
+    run_constructors();
+  }
   virtual void RunConstructor(uint64_t address) = 0;
   // Registers a handler with the C library's exit. False if there is no memory for it. With no
   // owner, it also runs if the system finalises this library without running the others.
