@@ -46,7 +46,8 @@ class NameTable {
 
   // A name keeps its first value. Returns that, and whether it is new.
   std::pair<Value&, bool> Insert(Name name, Value value = {}) {
-    Reserve(size() + 1);
+    // Finding a name must not move the entries, which a caller may be walking.
+    if (2 * size() >= slots_.size() && !Find(name)) Reserve(size() + 1);
     uint32_t& number = slots_[Probe(name)];
     if (number != 0) return {entries_[number - 1].second, false};
     entries_.emplace_back(name, std::move(value));
