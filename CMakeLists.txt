@@ -30,11 +30,14 @@ ask_python(ORCLINK_TVM_FFI_ROOT
   "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])")
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   include(cmake/linux.cmake)
+elseif(WIN32)
+  include(cmake/windows.cmake)
 else()
   message(FATAL_ERROR "orclink does not support ${CMAKE_SYSTEM_NAME}")
 endif()
 
-install(TARGETS orclink orclink_core LIBRARY DESTINATION lib RUNTIME DESTINATION lib)
+install(TARGETS orclink orclink_core LIBRARY DESTINATION lib RUNTIME DESTINATION lib
+  ARCHIVE DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
 install(DIRECTORY cmake/package/ DESTINATION lib/cmake/orclink OPTIONAL)
 

@@ -10,7 +10,9 @@
 
 #include <stddef.h>
 
-#ifndef ORCLINK_CORE_API
+#if !defined(ORCLINK_CORE_API) && defined(_WIN32)
+#define ORCLINK_CORE_API __declspec(dllimport)
+#elif !defined(ORCLINK_CORE_API)
 #define ORCLINK_CORE_API __attribute__((visibility("default")))
 #endif
 

@@ -20,7 +20,11 @@
 #include <utility>
 #include <vector>
 
+#if !defined(ORCLINK_API) && defined(_WIN32)
+#define ORCLINK_API __declspec(dllimport)
+#elif !defined(ORCLINK_API)
 #define ORCLINK_API __attribute__((visibility("default")))
+#endif
 
 namespace orclink {
 
@@ -29,7 +33,10 @@ struct Input {
   // NOLINTBEGIN(google-explicit-constructor): a list of paths should read as one.
   Input(const char* path) : name(path) {}
   Input(std::string path) : name(std::move(path)) {}
-  Input(const std::filesystem::path& path) : name(path.string()) {}
+  Input(const std::filesystem::path& path) {
+    const auto text = path.u8string();  // On Windows, string() is not UTF-8.
+    name.assign(text.begin(), text.end());
+  }
   Input(const tvm::ffi::String& path) : name(path.data(), path.size()) {}
   Input(const tvm::ffi::Bytes& content) : bytes(std::string_view(content.data(), content.size())) {}
   // NOLINTEND(google-explicit-constructor)
