@@ -6,12 +6,13 @@ import argparse
 import os
 import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Sequence
 
 from . import __version__, _inspect_command
 from ._install import DROP_IN_DIR
-from ._native import PACKAGE_DIR
+from ._native import LIBRARY, PACKAGE_DIR
 
 EXAMPLES = """\
 examples:
@@ -23,7 +24,7 @@ examples:
 FOLDERS = {
     "--cmake-dir": (os.path.join(PACKAGE_DIR, "lib", "cmake", "orclink"), "the CMake package"),
     "--include-dir": (os.path.join(PACKAGE_DIR, "include"), "<orclink/orclink.h>"),
-    "--lib-dir": (os.path.join(PACKAGE_DIR, "lib"), "liborclink.so"),
+    "--lib-dir": (os.path.join(PACKAGE_DIR, "lib"), LIBRARY),
     "--drop-in-dir": (DROP_IN_DIR, "orclink's tvm_ffi_orcjit package, for PYTHONPATH"),
 }
 C_FLAGS = shlex.join(
@@ -34,6 +35,10 @@ C_FLAGS = shlex.join(
         "-lorclink_core",
     ]
 )
+if sys.platform == "win32":
+    # Every compiler there takes these. The DLL's folder must be on PATH when the program runs.
+    _imports = os.path.join(FOLDERS["--lib-dir"][0], "orclink_core.lib")
+    C_FLAGS = subprocess.list2cmdline([f"-I{FOLDERS['--include-dir'][0]}", _imports])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -98,11 +103,15 @@ def _drop_in(parser: argparse.ArgumentParser, words: list[str]) -> int:
         parser.error(f"{DROP_IN_DIR} cannot go on PYTHONPATH, since it holds {os.pathsep!r}")
     # An empty entry would add the current folder.
     search_path = os.pathsep.join(filter(None, [DROP_IN_DIR, os.environ.get("PYTHONPATH")]))
-    # Python ignores these, and exec would pass that on.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    environment = {**os.environ, "PYTHONPATH": search_path}
     try:
-        os.execvpe(command[0], command, {**os.environ, "PYTHONPATH": search_path})
+        if sys.platform == "win32":  # It has no exec. Ctrl+C reaches the child too.
+            signal.signal(signal.SIGINT, lambda *_: None)
+            return subprocess.run(command, env=environment).returncode
+        # Python ignores these, and exec would pass that on.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.execvpe(command[0], command, environment)
     except OSError as error:
         print(f"orclink: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126  # As shells do.

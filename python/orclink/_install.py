@@ -20,11 +20,12 @@ _install.release_gil = False
 
 # Never held across an import. Without it, a slow thread would evict what a quick one imported.
 _eviction_lock = threading.RLock()
-os.register_at_fork(
-    before=_eviction_lock.acquire,
-    after_in_parent=_eviction_lock.release,
-    after_in_child=_eviction_lock.release,
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_eviction_lock.acquire,
+        after_in_parent=_eviction_lock.release,
+        after_in_child=_eviction_lock.release,
+    )
 
 
 def install() -> None:

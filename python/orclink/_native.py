@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any
 
 import tvm_ffi
 
 PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__))
 
-tvm_ffi.load_module(os.path.join(PACKAGE_DIR, "lib", "liborclink.so"))
+LIBRARY = "orclink.dll" if sys.platform == "win32" else "liborclink.so"
+
+tvm_ffi.load_module(os.path.join(PACKAGE_DIR, "lib", LIBRARY))
 
 
 class LinkError(RuntimeError):
