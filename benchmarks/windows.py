@@ -12,7 +12,12 @@ import tvm_ffi_orcjit
 from .harness import Row, median_microseconds
 
 SAMPLES = Path(__file__).parents[1] / "tests" / "samples"
-KERNELS = {"matmul": "matmul", "parallel_add": "add", "half_casts": "f32_to_f16", "callback": "notify"}
+KERNELS = {
+    "matmul": "matmul",
+    "parallel_add": "add",
+    "half_casts": "f32_to_f16",
+    "callback": "notify",
+}
 
 
 def time_loads(kernel: str, function: str) -> Row:

@@ -63,7 +63,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _as_library(word: str) -> str:
-    is_file = "/" in word or word.endswith((".so", ".a", ".dll", ".lib", ".dylib")) or ".so." in word
+    is_file = (
+        "/" in word or word.endswith((".so", ".a", ".dll", ".lib", ".dylib")) or ".so." in word
+    )
     return word if is_file and not word.startswith(":") else f"-l{word}"
 
 

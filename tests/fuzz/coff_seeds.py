@@ -49,7 +49,14 @@ def bigobj():
 
 def coff_seeds(folder):
     def compiled(language, *flags):
-        command = [NEW_CLANG.c, "--target=x86_64-pc-windows-msvc", *flags, "-c", f"-x{language}", "-"]
+        command = [
+            NEW_CLANG.c,
+            "--target=x86_64-pc-windows-msvc",
+            *flags,
+            "-c",
+            f"-x{language}",
+            "-",
+        ]
         return build(command, SOURCES[language])
 
     files = {

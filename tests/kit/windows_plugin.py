@@ -35,7 +35,9 @@ def pytest_ignore_collect(collection_path):
 def pytest_collection_modifyitems(config, items):
     starts = tuple(f"test_{name}" for names in LEFT_OUT.values() for name in names.split())
     left_out = [
-        item for item in items if item.name.startswith(starts) and item.path.parent.name != "windows"
+        item
+        for item in items
+        if item.name.startswith(starts) and item.path.parent.name != "windows"
     ]
     items[:] = [item for item in items if item not in left_out]
     config.hook.pytest_deselected(items=left_out)

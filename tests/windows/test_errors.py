@@ -14,7 +14,9 @@ def test_undefined_names_are_demangled_with_their_users_and_a_hint(tmp_path):
     user = cxx("namespace ops { int scale(float); } int use(int x) { return ops::scale(x); }")
     other = cxx("namespace ops { int scale(double) { return 1; } }")
     objects = [placed(user, tmp_path / "user.obj"), placed(other, tmp_path / "other.obj")]
-    refused(objects, "ops::scale(float)", "use(int) in user.obj", "other.obj defines ops::scale(double)")
+    refused(
+        objects, "ops::scale(float)", "use(int) in user.obj", "other.obj defines ops::scale(double)"
+    )
 
 
 def test_missing_extern_c_is_suspected():

@@ -63,7 +63,10 @@ def test_128_bit_arithmetic(kind):
     divide, remainder = function(kind, kind, "a / b"), function(kind, kind, "a % b")
     for a, b in itertools.product(numbers, repeat=2):
         quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-        assert (divide(wide(a), wide(b)), remainder(wide(a), wide(b))) == (quotient, a - quotient * b)
+        assert (divide(wide(a), wide(b)), remainder(wide(a), wide(b))) == (
+            quotient,
+            a - quotient * b,
+        )
     to_double, from_double = function("double", kind, "a"), function(kind, "double", "a")
     to_float, from_float = function("float", kind, "a"), function(kind, "float", "a")
     for a in numbers:

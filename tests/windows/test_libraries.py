@@ -71,12 +71,16 @@ def test_current_folder_is_not_searched(tmp_path):
 
 
 def test_file_that_is_not_a_dll_is_named(tmp_path):
-    refused(c(ANSWER), "text.dll", "not a DLL", libraries=[placed(b"x" * 99, tmp_path / "text.dll")])
+    refused(
+        c(ANSWER), "text.dll", "not a DLL", libraries=[placed(b"x" * 99, tmp_path / "text.dll")]
+    )
 
 
 def test_import_library_gives_names_ordinals_and_data(tmp_path):
     source = "int level = 400; int named(void) { return 1; } int numbered(void) { return 20; }"
-    placed(shared([c(source), directives("/EXPORT:secret=numbered,@7,NONAME")]), tmp_path / "sums.dll")
+    placed(
+        shared([c(source), directives("/EXPORT:secret=numbered,@7,NONAME")]), tmp_path / "sums.dll"
+    )
     exports = ["named", "renamed == named", "by_number @7 NONAME", "level DATA"]
     imports = import_library(tmp_path / "sums.lib", "sums.dll", exports)
     user = c("""
@@ -104,10 +108,15 @@ def test_import_librarys_missing_dll_is_named(tmp_path):
 
 
 def test_default_libraries_may_ask_for_more(tmp_path, monkeypatch):
-    outer = c('#pragma comment(lib, "inner part")\nint inner(void); int outer() { return inner() + 1; }')
+    outer = c(
+        '#pragma comment(lib, "inner part")\nint inner(void); int outer() { return inner() + 1; }'
+    )
     archive(tmp_path / "outer.lib", [outer])
     archive(tmp_path / "inner part.lib", [c("int inner(void) { return 6; }")])
-    objects = [user_of("outer"), directives("/DEFAULTLIB:outer /DEFAULTLIB:MSVCRT /DEFAULTLIB:none")]
+    objects = [
+        user_of("outer"),
+        directives("/DEFAULTLIB:outer /DEFAULTLIB:MSVCRT /DEFAULTLIB:none"),
+    ]
     refused(objects, "undefined", "outer")
     assert orclink.load(objects, libraries=[f"-L{tmp_path}"]).run() == 7
     monkeypatch.setenv("LIB", str(tmp_path))
@@ -126,7 +135,10 @@ def test_default_library_of_the_system_needs_no_import_library():
 def test_paths_need_not_be_ascii(tmp_path):
     folder = tmp_path / "\N{GREEK SMALL LETTER MU} \u6838 \N{ROCKET}"
     library = placed(supplier("abroad", 11), folder / "\u5e93.dll")
-    assert orclink.load(placed(user_of("abroad"), folder / "\u6838.obj"), libraries=[library]).run() == 11
+    assert (
+        orclink.load(placed(user_of("abroad"), folder / "\u6838.obj"), libraries=[library]).run()
+        == 11
+    )
     with pytest.raises(FileNotFoundError, match="\u65e0.obj"):
         orclink.load(folder / "\u65e0.obj")
 
@@ -141,7 +153,9 @@ def test_symbols_may_be_supplied():
 def test_module_may_be_a_library():
     base = orclink.load(c("int shared_count = 7; int next(void) { return ++shared_count; }"))
     module = orclink.load(user_of("next"), libraries=[base])
-    assert module.run() == ctypes.c_int.from_address(orclink.address(base, "shared_count")).value == 8
+    assert (
+        module.run() == ctypes.c_int.from_address(orclink.address(base, "shared_count")).value == 8
+    )
 
 
 def test_whole_archive_links_every_member(tmp_path):

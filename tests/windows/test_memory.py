@@ -77,7 +77,9 @@ STATEFUL = """
 
 @pytest.mark.parametrize("kind", ["TVM kernel", "C++"])
 def test_ten_thousand_loads_and_drops_leave_memory_flat(kind):
-    image = (cxx(STATEFUL, NO_LIBRARY) if kind == "C++" else SAMPLES / "tvm_matmul.obj").read_bytes()
+    image = (
+        cxx(STATEFUL, NO_LIBRARY) if kind == "C++" else SAMPLES / "tvm_matmul.obj"
+    ).read_bytes()
 
     def cycle(count):
         for _ in range(count):

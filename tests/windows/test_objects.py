@@ -216,7 +216,10 @@ def test_export_may_rename_and_pulls_from_an_archive(load, tmp_path):
 
 def test_include_pulls_from_an_archive(load, tmp_path):
     member = cxx('extern "C" { extern int runs; int hook = ++runs; }')
-    user, library = c("int runs; EXPORT(run) { return runs; }"), archive(tmp_path / "a.lib", [member])
+    user, library = (
+        c("int runs; EXPORT(run) { return runs; }"),
+        archive(tmp_path / "a.lib", [member]),
+    )
     assert load([user, library]).run() == 0
     assert load([user, directives('-include:"hook"'), library]).run() == 1
 
@@ -227,7 +230,11 @@ def test_name_that_a_directive_requires_must_exist(option):
 
 
 def test_alternate_name_is_the_last_resort(load, tmp_path):
-    parts = [c(CALLER), directives("/alternatename:probe=spare"), c("int spare(void) { return 1; }")]
+    parts = [
+        c(CALLER),
+        directives("/alternatename:probe=spare"),
+        c("int spare(void) { return 1; }"),
+    ]
     library = archive(tmp_path / "real.lib", [c("int probe(void) { return 2; }")])
     assert (load(parts).run(0), load([*parts, library]).run(0)) == (1, 2)
     assert load([c(CALLER), directives("/alternatename:probe=llabs")]).run(-6) == 6

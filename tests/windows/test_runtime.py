@@ -139,7 +139,9 @@ def test_library_links_share_a_thread_local():
     assert library.module.first() == 6
     library.add(c("extern __thread int total; EXPORT(second) { return ++total; }"))
     assert (library.module.second(), on_new_thread(library.module.second)) == (7, 6)
-    library.add(c("extern __thread int total; __thread int own; EXPORT(third) { return own + total; }"))
+    library.add(
+        c("extern __thread int total; __thread int own; EXPORT(third) { return own + total; }")
+    )
     with pytest.raises(orclink.LinkError, match="more than one link"):
         library.link()
 

@@ -71,7 +71,9 @@ def test_later_link_uses_an_earlier_ones_types():
     library = orclink.Library()
     library.add(cxx(THROWS_AND_CATCHES))
     first = library.module.thrower()
-    library.add(cxx(THROWS_AND_CATCHES, "-O2 -D__tvm_ffi_thrower=other -D__tvm_ffi_caught=__tvm_ffi_again"))
+    library.add(
+        cxx(THROWS_AND_CATCHES, "-O2 -D__tvm_ffi_thrower=other -D__tvm_ffi_caught=__tvm_ffi_again")
+    )
     assert library.module.again(first) == 107
 
 
@@ -122,7 +124,10 @@ def test_stack_walk_passes_through_to_python(load):
     assert len(set(frames[1:6])) == 1, "the recursion is missing"
     find_dll = ctypes.WinDLL("kernel32").RtlPcToFileHeader
     find_dll.restype = ctypes.c_void_p
-    dlls = {find_dll(ctypes.c_void_p(frame), ctypes.byref(ctypes.c_void_p())) for frame in frames[:count]}
+    dlls = {
+        find_dll(ctypes.c_void_p(frame), ctypes.byref(ctypes.c_void_p()))
+        for frame in frames[:count]
+    }
     assert ctypes.pythonapi._handle in dlls
 
 

@@ -4,13 +4,21 @@
 #ifdef __cplusplus
 extern "C++" {
 template <typename Real>
-bool isfinite(Real value) { return __builtin_isfinite(value); }
+bool isfinite(Real value) {
+  return __builtin_isfinite(value);
+}
 template <typename Real>
-bool isinf(Real value) { return __builtin_isinf(value); }
+bool isinf(Real value) {
+  return __builtin_isinf(value);
+}
 template <typename Real>
-bool isnan(Real value) { return __builtin_isnan(value); }
+bool isnan(Real value) {
+  return __builtin_isnan(value);
+}
 template <typename Real>
-bool isnormal(Real value) { return __builtin_isnormal(value); }
+bool isnormal(Real value) {
+  return __builtin_isnormal(value);
+}
 }
 #endif
 

@@ -107,8 +107,8 @@ int AtQuickExit(void (*handler)(), ModuleServices* module) {
 
 }  // namespace
 
-void StartImage(ModuleServices& module, uint64_t image_base, std::span<const format::Callback> callbacks,
-                FunctionRef<void()> run_constructors) {
+void StartImage(ModuleServices& module, uint64_t image_base,
+                std::span<const format::Callback> callbacks, FunctionRef<void()> run_constructors) {
   const auto functions_in = [&](std::string_view table) {
     std::vector<uint64_t> functions;
     for (const format::Callback& callback : callbacks) {

@@ -8,8 +8,8 @@
 
 namespace orclink::os::windows {
 
-void StartImage(ModuleServices& module, uint64_t image_base, std::span<const format::Callback> callbacks,
-                FunctionRef<void()> run_constructors);
+void StartImage(ModuleServices& module, uint64_t image_base,
+                std::span<const format::Callback> callbacks, FunctionRef<void()> run_constructors);
 
 // Runs the destructors of this thread's thread-locals. At exit, their modules then stay.
 void DestroyThreadLocals(bool is_exit);

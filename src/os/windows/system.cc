@@ -54,7 +54,8 @@ class WindowsSystem final : public System {
     return result;
   }
 
-  void Start(ModuleServices& module, uint64_t image_base, std::span<const format::Callback> callbacks,
+  void Start(ModuleServices& module, uint64_t image_base,
+             std::span<const format::Callback> callbacks,
              FunctionRef<void()> run_constructors) override {
     StartImage(module, image_base, callbacks, run_constructors);
   }
