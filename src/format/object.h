@@ -36,6 +36,7 @@ struct Section {
     kUnwind,        // Records for Object::ListUnwindRecords.
     kConstructors,  // Pointers to functions. The lowest priority runs first.
     kDestructors,   // The same, run in the opposite order.
+    kCallbacks,     // Pointers to functions that the system calls, as the section's name says.
     kInitCode,      // Instructions that run before the constructors.
     kFiniCode,      // Instructions that run after the destructors.
   };
@@ -91,7 +92,12 @@ struct Symbol {
 // A COMDAT group holds one copy of an inline function or variable with all that belongs to it,
 // which in COFF is its associative sections. Of groups with one signature, the first is kept.
 struct Group {
+  // COFF may ask that the copies agree, or for the largest. It compares one section of each.
+  enum class Selection : uint8_t { kAny, kSameSize, kSameContent, kLargest };
+
   std::string_view signature;
+  uint32_t section = 0;
+  Selection selection = Selection::kAny;
 };
 
 // What a relocation refers to, given its symbol.
@@ -135,6 +141,7 @@ class Object : NoCopy {
   struct WeakAlias {
     uint32_t symbol;
     uint32_t fallback;
+    bool prefers_host = false;  // Archives and the process are asked for `symbol` first.
   };
   // Gets a record's offset in its section, and the relocation that names its function.
   using UnwindVisitor = FunctionRef<void(uint64_t, const Relocation&)>;
@@ -154,12 +161,20 @@ class Object : NoCopy {
   std::vector<Symbol> symbols;
   std::vector<Group> groups;
   std::vector<WeakAlias> weak_aliases;
+  std::vector<std::string_view> default_libraries;  // Those that it asks to be linked with.
+};
+
+// An entry of a section whose role is kCallbacks.
+struct Callback {
+  std::string table;  // The section's name.
+  uint64_t address = 0;
 };
 
 // A symbol that the system's linker defines if an object asks for it.
 struct LinkerSymbol {
   enum class Kind : uint8_t {
     kHeader,  // `offset` bytes into what Format::WriteHeader writes at the start of the image.
+    kImageBase,
     kGot,
     kCodeEnd,
     kDataEnd,
@@ -189,6 +204,9 @@ class Format {
                            FunctionRef<void(std::string_view)> visit) const = 0;
   // "memcpy" for ELF's "memcpy@GLIBC_2.2.5".
   virtual std::string_view WithoutVersion(std::string_view name) const { return name; }
+
+  // True if code expects an imported function's name to stand for a nearby stub, as in a DLL.
+  virtual bool ImportsFunctionsAsStubs() const { return false; }
 
   virtual std::optional<LinkerSymbol> FindLinkerSymbol(std::string_view name) const = 0;
   // The image's header, for code that inspects its own image. The code starts with it.

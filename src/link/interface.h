@@ -58,6 +58,7 @@ struct Import {
   bool is_thread_local = false;
   bool is_deferred = false;  // Its address comes later, with Link::BindDeferredImports.
   bool is_compiler_helper = false;
+  bool is_function = false;  // False if that is not known.
   // If not 0, it is called through a thunk that sets this argument to Environment::module.
   uint8_t module_argument = 0;
   // If not 0, it is constant data, of which the image gets a copy within reach.
@@ -74,6 +75,10 @@ class Environment {
   virtual bool IsSupplied(Name /*name*/) { return false; }
   // True if a library that comes before this archive defines the name, so that no member is needed.
   virtual bool IsDefinedBefore(const format::Archive& /*archive*/, Name /*name*/) { return false; }
+  // A library that an object asks for. Returns it if it is an archive.
+  virtual std::shared_ptr<const format::Archive> AddDefaultLibrary(std::string_view /*name*/) {
+    return nullptr;
+  }
   // Called before any Find, once it is known what the module could offer to its libraries.
   virtual void OpenLibraries(ExportFilter /*module_offers*/) {}
   // A hidden name must not come from another module or from the host.
@@ -129,6 +134,7 @@ struct MemoryNeeds {
 struct Initializers {
   std::vector<uint64_t> indirect_function_slots;
   std::vector<uint64_t> constructors;  // In the order to run.
+  std::vector<format::Callback> callbacks;
   // These two run backwards.
   std::vector<uint64_t> priority_destructors;
   std::vector<uint64_t> destructors;

@@ -55,7 +55,29 @@ void SymbolTable::Resolve(const format::Inputs& inputs) {
   for (size_t index = 0; index < inputs.objects.size(); ++index) {
     AddFile(*inputs.objects[index]).position = {index, SIZE_MAX, 0};
   }
-  PullMembers();
+  do {
+    PullMembers();
+  } while (AddDefaultLibraries());
+}
+
+// They are searched last, and their members may ask for more. True if any new one is an archive.
+bool SymbolTable::AddDefaultLibraries() {
+  const size_t archive_count = archives_.size();
+  for (const InputFile* file : files) {
+    for (const std::string_view name : file->object->default_libraries) {
+      const auto [archive, is_new] = default_libraries_.Insert(name);
+      if (!is_new) continue;
+      archive = environment_.AddDefaultLibrary(name);
+      if (archive) archives_.push_back({archive, SIZE_MAX});
+    }
+  }
+  if (archives_.size() == archive_count) return false;
+  if (!std::exchange(groups_may_repeat_, true)) DiscardRepeatedGroups(*files.front());
+  wanted_.clear();
+  for (Symbol* symbol : globals) {
+    if (symbol->is_required && !environment_.IsSupplied(symbol->name)) wanted_.push_back(symbol);
+  }
+  return true;
 }
 
 bool SymbolTable::ResolveMissingFrom(std::shared_ptr<const format::Archive> archive) {
@@ -86,15 +108,26 @@ InputFile& SymbolTable::AddFile(const format::Object& object) {
     const format::Symbol& entry = object.symbols[index];
     if (entry.binding != Binding::kLocal) file.symbols[index] = &AddGlobal(file, entry);
   }
+  for (const format::Object::WeakAlias& alias : object.weak_aliases) {
+    Symbol& symbol = *file.symbols[alias.symbol];
+    if (symbol.fallback || IsDefinition(file, object.symbols[alias.fallback])) continue;
+    symbol.fallback = file.symbols[alias.fallback];
+    symbol.prefers_fallback = !alias.prefers_host;
+  }
   return file;
 }
 
 void SymbolTable::DiscardRepeatedGroups(InputFile& file) {
   std::vector<bool> is_repeated(file.object->groups.size() + 1);
   for (size_t index = 0; index < file.object->groups.size(); ++index) {
-    const Name signature(file.object->groups[index].signature);
-    is_repeated[index + 1] =
-        (earlier_ && earlier_->groups.Find(signature)) || !groups.Insert(signature).second;
+    const KeptGroup offered{&file, &file.object->groups[index]};
+    const Name signature(offered.group->signature);
+    if (earlier_ && earlier_->groups.Find(signature)) {
+      is_repeated[index + 1] = true;
+    } else if (const auto [kept, is_new] = groups.Insert(signature, offered); !is_new) {
+      is_repeated[index + 1] =
+          offered.group->selection == format::Group::Selection::kAny || !Replaces(offered, kept);
+    }
   }
   for (Chunk& chunk : file.chunks) chunk.is_discarded = is_repeated[chunk.input->group];
 }
@@ -137,7 +170,8 @@ Symbol& SymbolTable::Intern(Name name) {
 }
 
 void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Symbol& entry) {
-  const Strength held = StrengthOf(symbol);
+  const Strength held =
+      any_group_is_replaced_ && IsReplaced(symbol.chunk) ? Strength::kNone : StrengthOf(symbol);
   const Strength offered = StrengthOf(entry);
   // Code that is already linked cannot be pointed at a larger variable.
   const bool outgrows = symbol.foreign && offered == Strength::kCommon && entry.size > symbol.size;
@@ -177,6 +211,7 @@ void SymbolTable::PullMembers() {
   }
   if (!pulled_.empty()) std::ranges::sort(files, {}, &InputFile::position);
   for (size_t index = 0; index < files.size(); ++index) files[index]->index = index;
+  if (any_group_is_replaced_) DiscardReplacedGroups();
   ApplyWeakAliases();
 }
 
@@ -184,6 +219,7 @@ void SymbolTable::PullMembers() {
 void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
   const format::Archive* archive = archives_[number].archive.get();
   const auto is_open = [](const Symbol* symbol) {
+    if (symbol->prefers_fallback) return false;
     return symbol->origin == Symbol::Origin::kUnknown ||
            symbol->origin == Symbol::Origin::kNowhere || symbol->origin == Symbol::Origin::kCommon;
   };
@@ -226,7 +262,7 @@ bool SymbolTable::DefinesVariable(const Member& member, Name name) {
 
 void SymbolTable::ApplyWeakAliases() {
   for (const InputFile* file : files) {
-    for (const auto [index, fallback] : file->object->weak_aliases) {
+    for (const auto [index, fallback, prefers_host] : file->object->weak_aliases) {
       format::Symbol entry = file->object->symbols[fallback];
       entry.binding = Binding::kWeak;
       if (IsDefinition(*file, entry)) Define(*file->symbols[index], *file, entry);

@@ -11,7 +11,7 @@ from pathlib import Path
 import tvm_ffi
 
 from kit.compilers import shared
-from kit.tools import placed, scratch_folder
+from kit.tools import IS_WINDOWS, placed, scratch_folder
 
 # By a module's handle: the path that the control opened, and the cached file that it copied there.
 _control_files = {}
@@ -95,3 +95,7 @@ def loadable(load, code):
     import orclink  # noqa: F401  It registers the loader of objects.
 
     return code
+
+
+if IS_WINDOWS:
+    from kit.coff import load_with_system_linker  # noqa: F811
