@@ -79,7 +79,7 @@ void Request::AddSource(AnyView item, bool is_whole_archive) {
   };
   if (const auto path = item.try_cast<String>()) {
     sources.push_back({*path, std::nullopt, is_whole_archive});
-  } else if (const auto view = item.as<TVMFFIByteArray*>()) {
+  } else if (const auto view = item.try_cast<TVMFFIByteArray*>()) {
     sources.push_back({"", std::string_view((*view)->data, (*view)->size), is_whole_archive});
   } else if (auto bytes = item.try_cast<Bytes>()) {
     add_bytes(std::move(*bytes), "");
