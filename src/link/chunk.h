@@ -59,6 +59,8 @@ struct Chunk {
   const Chunk* first_gathered = nullptr;  // Of the sections with its output name.
   uint32_t alignment = 1;
   Segment segment = Segment::kOutside;
+  // It lies at the same offset in a page as in its mapped file, so it need not be copied.
+  bool may_stay_in_file = false;
   bool is_discarded = false;  // Another copy of its COMDAT group is used.
 };
 
@@ -87,6 +89,7 @@ struct Symbol {
   const InputFile* file = nullptr;
   const Chunk* chunk = nullptr;         // Null if `value` is absolute.
   const Definition* foreign = nullptr;  // An earlier link's or another module's.
+  const Symbol* fallback = nullptr;     // Of a weak alias, if another file must define that.
   uint64_t value = 0;                   // For a common symbol, its alignment.
   uint64_t size = 0;
   Target target;  // Where references to it lead. An indirect function's is its stub.
@@ -103,6 +106,7 @@ struct Symbol {
   bool is_referenced = false;  // Some relocation uses it.
   bool is_thread_local = false;
   bool is_far = false;
+  bool prefers_fallback = false;  // To an archive's or the host's definition.
 
   bool is_hidden() const { return visibility == format::Symbol::Visibility::kHidden; }
   bool is_indirect() const {

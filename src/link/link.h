@@ -30,8 +30,8 @@ namespace orclink::link {
 
 class Link : NoCopy {
  public:
-  // Gets a section's object, its content, and where that goes.
-  using Copier = FunctionRef<void(const format::Object&, std::string_view, char*)>;
+  // Brings an input section's content to its output.
+  using Copier = FunctionRef<void(const Chunk&)>;
 
   // `earlier` is null for a module that cannot grow.
   Link(const format::Format& format, format::Inputs inputs, Environment& environment,
@@ -40,7 +40,9 @@ class Link : NoCopy {
   // `report` gets duplicate and undefined symbols. If it returns, the link goes on without them,
   // which gives an image that can be described but must never run.
   MemoryNeeds Plan(FunctionRef<void(const Error&)> report);
-  void Place(AddressRange code, AddressRange data, Definitions& definitions);
+  // `image_base` is what image-relative addresses count from, if not the start of the code.
+  void Place(AddressRange code, AddressRange data, Definitions& definitions,
+             uint64_t image_base = 0);
   // `data` must hold zeros.
   void Copy(char* code, char* data, Copier copy);
   format::TlsPlan& tls_plan() { return tables_.tls_plan; }

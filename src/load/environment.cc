@@ -1,6 +1,7 @@
 #include "load/environment.h"
 
 #include "load/process.h"
+#include "load/read_inputs.h"
 
 namespace orclink::load {
 namespace {
@@ -8,13 +9,19 @@ namespace {
 using link::Import;
 
 Import FromModule(const link::Definition& definition) {
-  return {Import::Source::kModule, definition.address, &definition, definition.is_thread_local};
+  Import import{Import::Source::kModule, definition.address, &definition,
+                definition.is_thread_local};
+  import.is_function = definition.is_code;
+  return import;
 }
 
 Import FromHost(std::optional<os::HostSymbol> symbol) {
   if (!symbol) return {};
-  return {Import::Source::kHost, symbol->is_thread_local ? 0 : symbol->address, nullptr,
-          symbol->is_thread_local, symbol->is_deferred};
+  return {.source = Import::Source::kHost,
+          .address = symbol->is_thread_local ? 0 : symbol->address,
+          .is_thread_local = symbol->is_thread_local,
+          .is_deferred = symbol->is_deferred,
+          .is_function = symbol->is_function};
 }
 
 }  // namespace
@@ -40,6 +47,15 @@ bool Environment::IsDefinedBefore(const format::Archive& archive, Name name) {
           host.IsDefinedBeforeArchive(named - host.archives.begin(), name.text()));
 }
 
+std::shared_ptr<const format::Archive> Environment::AddDefaultLibrary(std::string_view name) {
+  const Source source{instance_.host().AddDefaultLibrary(name)};
+  if (source.name.empty()) return nullptr;
+  const format::Inputs inputs = ReadInputs({&source, 1}, /*copies_bytes=*/false);
+  if (inputs.archives.empty())
+    Fail("its default library ", Printable(source.name), " is not an archive");
+  return inputs.archives.front().archive;
+}
+
 void Environment::OpenLibraries(ExportFilter module_offers) {
   needed_by_libraries = instance_.host().OpenUnlessTheyNeed(module_offers);
 }
@@ -53,6 +69,7 @@ Import Environment::Find(Name name, bool is_hidden, bool used_as_thread_local) {
     return {.source = Import::Source::kBuiltin,
             .address = builtin->address,
             .is_compiler_helper = builtin->is_compiler_helper,
+            .is_function = builtin->constant_size == 0,
             .module_argument = builtin->module_argument,
             .constant_size = builtin->constant_size};
   }

@@ -56,8 +56,9 @@ bool AddressSpaceIsLimited();
 Error OutOfMemory(std::string_view action);
 
 // Reads a regular file into private memory, so that a writer that truncates it cannot crash us.
-// `check_start` sees the start of a large file first, and throws if the rest is not worth reading.
-Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> check_start);
+// `check_start` sees the start of a large file first. It throws if the rest is not worth reading,
+// and returns true if the file may be mapped instead.
+Buffer ReadFile(const std::string& path, FunctionRef<bool(std::string_view)> check_start);
 
 // Maps a file that nobody rewrites in place, such as an installed library. Empty if it cannot.
 Buffer MapFile(const std::string& path);
@@ -106,8 +107,18 @@ class Reservation : NoCopy {
   // Also called if none were added. It must not throw.
   virtual void RemoveFrames(AddressRange pages) = 0;
 
+  // Backs these data pages with those of a mapped file that start at `content`, privately. False if
+  // they are left as they were.
+  virtual bool MapFilePages(AddressRange /*pages*/, const Buffer& /*file*/,
+                            const char* /*content*/) {
+    return false;
+  }
+  // Makes them writable zeros again. It must not throw.
+  virtual bool UnmapFilePages(AddressRange /*pages*/) { return false; }
+
   AddressRange code;
   AddressRange data;
+  uint64_t image_base = 0;  // If not 0, its images' relative addresses count from here.
 };
 
 // ---- The host's symbols ----
@@ -116,6 +127,7 @@ struct HostSymbol {
   uint64_t address = 0;
   bool is_thread_local = false;  // Then the address means nothing.
   bool is_deferred = false;      // Its library is not open yet: see HostScope::OpenBoundTo.
+  bool is_function = false;      // Set only if the format imports functions as stubs.
 };
 
 // A definition that a module offers to the libraries that it names.
@@ -152,6 +164,8 @@ class HostScope : NoCopy {
   }
   // The library that Find takes `name` from, for reports.
   virtual std::string SupplierOf(std::string_view name) = 0;
+  // Adds a library that an object asks for, if it exists. Returns its path if it is an archive.
+  virtual std::string AddDefaultLibrary(std::string_view /*name*/) { return ""; }
 
   std::vector<std::string> libraries;  // The shared ones, as another module would name them.
   std::vector<std::string> archives;   // The paths of those that turned out to be static.
@@ -208,6 +222,14 @@ struct DebugView {
   AddressRange stubs;  // Within the code's pages, after the functions and before the constants.
   AddressRange data;
 };
+
+// Where a crash happened, in text that outlives the call. The function is empty if it is unknown.
+struct CrashFrame {
+  std::string_view module;
+  std::string_view function;
+};
+// Nothing unless the address is in an image. It is called from a signal handler.
+using CrashFrameFinder = std::optional<CrashFrame> (*)(uint64_t address);
 
 // Tools know of an image for as long as this lives.
 class DebugRegistration {
@@ -270,6 +292,12 @@ class System : NoCopy {
   // first starts as the address of this code, which resolves the slot and then jumps.
   virtual uint64_t LazyResolverAddress() const { return 0; }
   virtual void ResolveIndirectFunction(uint64_t* /*slot*/) {}
+  // Does what the C runtime would do around an image's constructors.
+  virtual void Start(ModuleServices& /*module*/, uint64_t /*image_base*/,
+                     std::span<const format::Callback> /*callbacks*/,
+                     FunctionRef<void()> run_constructors) {
+    run_constructors();
+  }
   virtual void RunConstructor(uint64_t address) = 0;
   // Registers a handler with the C library's exit. False if there is no memory for it. With no
   // owner, it also runs if the system finalises this library without running the others.
@@ -282,6 +310,9 @@ class System : NoCopy {
   // A profiler cannot be told that code has gone, so its addresses must not be used again.
   virtual bool ProfilerWantsNames() { return false; }
   virtual void TellProfiler(std::span<const NamedCode>) {}
+  // If the library that holds `reporter` prints a trace when the process crashes, has the images'
+  // frames printed before it.
+  virtual void AddToCrashReports(uint64_t /*reporter*/, CrashFrameFinder) {}
   // The demangled name of a function of the program or its libraries, or "". Slow.
   virtual std::string NameHostFunction(uint64_t /*address*/) { return ""; }
   // The path of the program or library that holds an address, or "".
