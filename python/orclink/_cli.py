@@ -26,6 +26,10 @@ FOLDERS = {
     "--include-dir": (os.path.join(PACKAGE_DIR, "include"), "<orclink/orclink.h>"),
     "--lib-dir": (os.path.join(PACKAGE_DIR, "lib"), LIBRARY),
     "--drop-in-dir": (DROP_IN_DIR, "orclink's tvm_ffi_orcjit package, for PYTHONPATH"),
+    "--gdb-script": (
+        os.path.join(PACKAGE_DIR, "gdb", "core_symbols.py"),
+        "gdb's help for core files",
+    ),
 }
 C_FLAGS = shlex.join(
     [

@@ -26,6 +26,9 @@ std::string_view HintForKnownRuntime(std::string_view name) {
       {"__cuda", "it is CUDA's runtime's: pass libcudart in libraries="},
       {"cuda_dialect_", "it is CuTe's runtime's: pass libcute_dsl_runtime in libraries="},
       {"cuda", "it is CUDA's runtime's: pass libcudart in libraries="},
+      {"cublas", "it is cuBLAS's: pass libcublas in libraries="},
+      {"cudnn", "it is cuDNN's: pass libcudnn in libraries="},
+      {"nccl", "it is NCCL's: pass libnccl in libraries="},
       {"GOMP_", "it is GCC's OpenMP runtime's: pass libgomp in libraries="},
       {"__kmpc_", "it is LLVM's OpenMP runtime's: pass libomp in libraries="},
       {"omp_", "it is OpenMP's: pass libgomp, or for clang libomp, in libraries="},
@@ -34,7 +37,9 @@ std::string_view HintForKnownRuntime(std::string_view name) {
   for (const auto& [prefix, hint] : kRuntimes) {
     if (name.starts_with(prefix)) return hint;
   }
-  return "";
+  const bool is_driver =
+      name.size() > 2 && name.starts_with("cu") && name[2] >= 'A' && name[2] <= 'Z';
+  return is_driver ? "it is CUDA's driver's: pass libcuda.so.1 in libraries=" : "";
 }
 
 class HintFinder {

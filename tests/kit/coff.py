@@ -21,7 +21,7 @@ if wine.ADDRESS:
     VERSION = "-22"
     TARGET = ("--target=x86_64-pc-windows-msvc", f"@{SYSROOT / 'flags'}")
     RUNTIME = ["-nodefaultlib", f"-libpath:{SYSROOT / 'lib'}", SYSROOT / "lib" / "runtime.lib"]
-    RUNTIME += "libc++.lib vcruntime140.lib ucrtbase.lib msvcp140.lib kernel32.lib".split()
+    RUNTIME += ["libc++.lib", "vcruntime140.lib", "ucrtbase.lib", "msvcp140.lib", "kernel32.lib"]
     os.environ["LIB"] = str(SYSROOT / "lib")  # C++ objects ask for libc++.lib.
 else:
     VERSION, TARGET, RUNTIME = "", ("-fms-runtime-lib=dll",), ["msvcrt.lib", "kernel32.lib"]

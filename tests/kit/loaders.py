@@ -98,4 +98,4 @@ def loadable(load, code):
 
 
 if IS_WINDOWS:
-    from kit.coff import load_with_system_linker  # noqa: F811
+    from kit.coff import load_with_system_linker
