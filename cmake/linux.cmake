@@ -6,6 +6,7 @@ endif()
 add_folders(orclink_loader format/elf os/posix os/linux)
 target_sources(orclink_loader PRIVATE "${host_source}")
 target_compile_options(orclink_loader PUBLIC
+  $<$<CONFIG:Release>:-O2>  # -O3 is no faster, and half as large again.
   -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections -fno-plt)
 
 # LLVM demangles names, and decompresses debug sections with the zlib and zstd that it brings.

@@ -52,6 +52,9 @@ int64_t GreatestValue(const cpu::Operand& operand) {
 void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
                  const cpu::Cpu& cpu) {
   constexpr uint64_t kAdrpPage = 4 * kKiB;
+  static constexpr cpu::Operand kCommonest = cpu::DataOperand(cpu::Origin::kPlace, 4);
+  const uint64_t start = chunk.address;
+  char* const bytes = chunk.output;
   uint64_t subtrahend = 0;
   for (const Fixup& fixup : chunk.fixups) {
     const uint64_t target = fixup.target.address();
@@ -60,7 +63,14 @@ void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
       continue;
     }
     const cpu::Operand& operand = *fixup.operand;
-    const uint64_t place = chunk.address + fixup.offset;
+    const uint64_t place = start + fixup.offset;
+    char* output = bytes + fixup.offset;
+    const auto distance = static_cast<int64_t>(target - place);
+    if (std::memcmp(&operand, &kCommonest, sizeof(operand)) == 0 &&
+        distance == static_cast<int32_t>(distance)) {
+      WriteAs(output, static_cast<int32_t>(distance));
+      continue;
+    }
     const auto value = static_cast<int64_t>([&] {
       const Chunk& base = *fixup.target.base;
       switch (operand.origin) {
@@ -88,12 +98,12 @@ void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
     if (operand.bits < 64 && (value < LeastValue(operand) || value > GreatestValue(operand))) {
       ExplainFailedFixup(chunk, fixup, value, nullptr, cpu);
     }
-    char* output = chunk.output + fixup.offset;
+
     if (operand.field != cpu::Field::kData) {
       const char* problem = cpu.patch_instruction(operand, output, value);
       if (problem) ExplainFailedFixup(chunk, fixup, value, problem, cpu);
-    } else if (operand.width == 4) {
-      WriteAs(output, static_cast<uint32_t>(value));  // By far the most common.
+    } else if (operand.width == 8) {
+      WriteAs(output, value);
     } else {
       std::memcpy(output, &value, operand.width);
     }

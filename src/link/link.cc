@@ -85,7 +85,10 @@ void Link::BindDeferredImports() {
 
 Initializers Link::Relocate() {
   tables_.TakeThreadLocalAnswers();
-  for (const Chunk* chunk : sections_.chunks) ApplyFixups(*chunk, layout_, tables_, format_.cpu());
+  const cpu::Cpu& cpu = format_.cpu();
+  for (const Chunk* chunk : sections_.chunks) {
+    if (!chunk->fixups.empty()) ApplyFixups(*chunk, layout_, tables_, cpu);
+  }
   return ListInitializers(sections_, tables_);
 }
 

@@ -30,19 +30,52 @@ class Scanner {
     } catch (const Error& error) {
       throw error.After(Printable(file.object->name), ": ");
     }
-    const std::span<Fixup> fixups = allocator_.NewArray<Fixup>(relocations_.size());
-    size_t count = 0;
-    for (const Relocation& relocation : relocations_) {
-      if (relocation.type->referent == Referent::kNothing) continue;
-      if (Symbol* symbol = CheckedSymbol(chunk, relocation))
-        fixups[count++] = MakeFixup(chunk, relocation, *symbol);
+    Fixup* const first = allocator_.Reserve<Fixup>(relocations_.size());
+    Fixup* next = first;
+    const bool lists_functions = ListsFunctions(chunk);
+    for (const Relocation& relocation : std::span(relocations_)) {
+      const Target known =
+          lists_functions ? Target() : KnownTarget(relocation, file.symbols[relocation.symbol]);
+      if (known.base) [[likely]] {
+        new (next++) Fixup{&relocation.type->operand, known + relocation.addend, relocation.offset};
+      } else if (relocation.type->referent != Referent::kNothing) {
+        if (Symbol* symbol = CheckedSymbol(chunk, relocation))
+          new (next++) Fixup(MakeFixup(chunk, relocation, *symbol));
+      }
     }
-    chunk.fixups = fixups.first(count);
+    chunk.fixups = {first, next};
   }
 
   ScanResult result;
 
  private:
+  static bool ListsFunctions(const Chunk& chunk) {
+    using enum format::Section::Role;
+    const format::Section::Role role = chunk.input->role;
+    return role == kConstructors || role == kDestructors || role == kCallbacks;
+  }
+
+  // Most relocations need only what an earlier one has checked and set up. A null base for the
+  // rest.
+  Target KnownTarget(const Relocation& relocation, const Symbol* symbol) const {
+    const RelocationType& type = *relocation.type;
+    if (!symbol || !symbol->is_checked || type.may_use_veneer ||
+        (type.addend_is_in_entry && relocation.addend != 0))
+      return {};
+    const bool is_inside = !symbol->target.is_outside();
+    if (type.referent == Referent::kSymbol) {
+      const bool reaches = type.operand.bits >= kAddressBits ||
+                           (is_inside && type.operand.origin != cpu::Origin::kZero);
+      return reaches ? symbol->target : Target();
+    }
+    if (type.referent == Referent::kCall && is_inside) return symbol->target;
+    if (type.referent == Referent::kCall && symbol->stub != Symbol::kNone)
+      return {&tables_.stubs.chunk, symbol->stub};
+    if (type.referent == Referent::kGotEntry && symbol->got_entry != Symbol::kNone)
+      return {&tables_.got.chunk, symbol->got_entry};
+    return {};
+  }
+
   // Null for a local symbol whose section is not linked.
   Symbol* SymbolAt(const InputFile& file, uint32_t index) {
     if (file.symbols[index]) return file.symbols[index];
@@ -58,6 +91,7 @@ class Scanner {
   }
 
   void ListUnwindRecords(const InputFile& file, uint32_t section) {
+    if (result.unwind_records.empty()) result.unwind_records.reserve(relocations_.size());
     file.object->ListUnwindRecords(
         section, relocations_, [&](uint64_t offset, const Relocation& function) {
           const Symbol* symbol = SymbolAt(file, function.symbol);
@@ -69,7 +103,7 @@ class Scanner {
   }
 
   // Null if the relocation is to be left out.
-  Symbol* CheckedSymbol(const Chunk& chunk, const Relocation& relocation) {
+  [[gnu::noinline]] Symbol* CheckedSymbol(const Chunk& chunk, const Relocation& relocation) {
     const Site site{&chunk, relocation.offset};
     const auto refuse = [&](const char* problem) {
       Fail(SiteNamer().UserAndPlace(site), " refers to ",
@@ -95,18 +129,16 @@ class Scanner {
                  : " as an ordinary symbol, but its definition is thread-local (TLS)");
     }
     // ListInitializers can check only the functions that are in the image.
-    const format::Section::Role role = chunk.input->role;
-    if ((role == format::Section::Role::kConstructors ||
-         role == format::Section::Role::kDestructors ||
-         role == format::Section::Role::kCallbacks) &&
-        symbol->target.is_outside() &&
+    if (ListsFunctions(chunk) && symbol->target.is_outside() &&
         (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
       refuse(" as a function, but the entry is damaged: it does not point at one");
     }
+    symbol->is_checked = !symbol->is_thread_local;
     return symbol;
   }
 
-  Fixup MakeFixup(const Chunk& chunk, const Relocation& relocation, Symbol& symbol) {
+  [[gnu::noinline]] Fixup MakeFixup(const Chunk& chunk, const Relocation& relocation,
+                                    Symbol& symbol) {
     const RelocationType& type = *relocation.type;
     if (type.may_use_veneer) {
       const Target veneer = MakeVeneerIfFar(chunk, relocation, symbol);

@@ -101,7 +101,7 @@ Initializers ListInitializers(const Sections& sections, const Tables& tables) {
 
 void ListDefinitions(SymbolTable& symbols, Definitions& definitions) {
   std::vector<Definition>& list = definitions.list;
-  list.reserve(symbols.globals.size());
+  list.reserve(symbols.globals.size() + 8);
   for (const InputFile* file : symbols.files) {
     definitions.files.push_back(file->object->name);
     for (size_t index = 0; index < file->symbols.size(); ++index) {

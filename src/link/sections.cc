@@ -161,6 +161,7 @@ Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tabl
   std::vector<Chunk*>& chunks = sections.chunks;
   chunks.reserve(32);
   std::vector<Chunk*> unwind_chunks;
+  bool has_fragments = false;
   for (const InputFile* file : symbols.files) {
     for (size_t index = 0; index < file->chunks.size(); ++index) {
       if (!file->IsLinked(index)) continue;
@@ -170,6 +171,7 @@ Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tabl
       chunk.alignment = chunk.input->alignment;
       chunk.segment = SegmentOf(*chunk.input);
       (chunk.input->role == Role::kUnwind ? unwind_chunks : chunks).push_back(&chunk);
+      has_fragments |= chunk.input->role == Role::kInitCode || chunk.input->role == Role::kFiniCode;
     }
   }
   // Side by side, a debugger can read them as one section.
@@ -180,8 +182,10 @@ Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tabl
   }
   BalanceSegments(chunks);
   GatherByName(sections);
-  sections.init_function = MakeFunctionOf(Role::kInitCode, chunks, cpu, allocator);
-  sections.fini_function = MakeFunctionOf(Role::kFiniCode, chunks, cpu, allocator);
+  if (has_fragments) {
+    sections.init_function = MakeFunctionOf(Role::kInitCode, chunks, cpu, allocator);
+    sections.fini_function = MakeFunctionOf(Role::kFiniCode, chunks, cpu, allocator);
+  }
   LayOutThreadLocals(chunks, tables.tls_plan);
   chunks.insert(chunks.end(),
                 {&tables.stubs.chunk, &tables.got.chunk, &tables.indirect_slots.chunk});

@@ -14,6 +14,10 @@ size_t TlsEntrySize(Referent referent) {
 }  // namespace
 
 Target Table::Append(std::string_view bytes) {
+  if (content.empty()) {
+    content.reserve(256);
+    fixups.reserve(24);
+  }
   const uint64_t offset = AlignUp(content.size(), 8);
   content.resize(offset);
   content += bytes;

@@ -50,7 +50,7 @@ bool Environment::IsDefinedBefore(const format::Archive& archive, Name name) {
 std::shared_ptr<const format::Archive> Environment::AddDefaultLibrary(std::string_view name) {
   const Source source{instance_.host().AddDefaultLibrary(name)};
   if (source.name.empty()) return nullptr;
-  const format::Inputs inputs = ReadInputs({&source, 1}, /*copies_bytes=*/false);
+  const format::Inputs inputs = ReadInputs({&source, 1}, /*outlives_call=*/true);
   if (inputs.archives.empty())
     Fail("its default library ", Printable(source.name), " is not an archive");
   return inputs.archives.front().archive;

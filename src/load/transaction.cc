@@ -107,6 +107,9 @@ void Transaction::Allocate(const link::MemoryNeeds& needs) {
   }
   instance_.options_.arena->Allocate(request, image_.memory);
   image_.memory.maps_files = needs.maps_files;
+  if (image_.code_bytes >= kMiB)
+    image_.memory.space().Prefault(
+        {image_.memory.code.begin, image_.memory.code.begin + image_.code_bytes});
 }
 
 void Transaction::CopySection(const link::Chunk& chunk) {
@@ -138,7 +141,8 @@ void Transaction::Seal() {
   frames.reserve(link_.unwind_records().size());
   for (const auto& [function, record] : link_.unwind_records())
     frames.push_back({function.address(), record.chunk->address + record.offset});
-  std::ranges::sort(frames, {}, &os::Frame::function);
+  if (!std::ranges::is_sorted(frames, {}, &os::Frame::function))
+    std::ranges::stable_sort(frames, {}, &os::Frame::function);
   image_.memory.space().AddFrames(image_.memory.code, frames);
   if (frames.empty()) return;
   const link::Chunk* last = link_.unwind_records().back().record.chunk;

@@ -102,6 +102,9 @@ class Reservation : NoCopy {
   virtual void GrowCode(uint64_t end) = 0;
   virtual void GrowData(uint64_t end) = 0;
 
+  // These writable pages are about to be written. One call costs less than a fault for each.
+  virtual void Prefault(AddressRange /*pages*/) {}
+
   // Shows unwinders the frames of the image whose code is `pages`. They are sorted by function.
   virtual void AddFrames(AddressRange pages, std::span<const Frame> frames) = 0;
   // Also called if none were added. It must not throw.

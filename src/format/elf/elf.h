@@ -79,7 +79,8 @@ class ElfObject final : public Object {
  private:
   std::string_view ReadSectionTable();
   std::string_view StringTable(uint64_t index) const;
-  std::string_view Table(uint32_t section, size_t entry_size) const;
+  template <size_t kEntrySize>
+  std::string_view Table(uint32_t section) const;
   void ReadSection(uint32_t index, std::string_view names);
   void ReadSymbols(uint32_t table);
   void PlaceSymbol(Symbol& symbol, uint32_t section) const;

@@ -14,7 +14,7 @@ namespace {
 using Kind = Symbol::Kind;
 
 template <typename... Parts>
-[[noreturn]] void Damaged(const Parts&... what) {
+[[noreturn, gnu::cold]] void Damaged(const Parts&... what) {
   Fail("it is damaged: ", what...);
 }
 
@@ -36,6 +36,19 @@ void CheckExtent(const char* kind, std::string_view name, uint64_t size, uint64_
     Fail(kind, Demangled(name), " asks for an alignment of ", ByteCount(alignment),
          ", past the limit of ", ByteCount(kMaxAlignment));
   }
+}
+
+[[noreturn, gnu::cold]] void RefuseRelocation(const Section& section, Elf64_Rela entry,
+                                              const RelocationType* type, size_t symbol_count) {
+  const std::string name = Printable(section.name);
+  if (!type)
+    Fail("section ", name, " has a relocation of type ", ELF64_R_TYPE(entry.r_info),
+         ", which is damaged or not supported");
+  if (ELF64_R_SYM(entry.r_info) >= symbol_count)
+    Damaged("a relocation in section ", name, " names no valid symbol");
+  if (entry.r_offset <= UINT32_MAX || entry.r_offset >= section.size)
+    Damaged("a relocation lies outside section ", name);
+  Fail("a relocation in section ", name, " is past the limit of 4 GiB");
 }
 
 bool IsLoaded(const Elf64_Shdr& header) {
@@ -77,8 +90,10 @@ ElfObject::ElfObject(const Machine& machine, std::string file_name, Buffer conte
   if (symbol_table != 0) ReadSymbols(symbol_table);
   next_relocation_table_.resize(sections.size());
   for (uint32_t index = sections.size(); index-- > 0;) {
-    if (HeaderOf(index).sh_type == SHT_GROUP) ReadGroup(index);
-    ReadRelocationTable(index, symbol_table);
+    const Elf64_Shdr header = HeaderOf(index);
+    if (header.sh_type == SHT_GROUP) ReadGroup(index);
+    if (header.sh_type != SHT_PROGBITS || header.sh_entsize != 0)
+      ReadRelocationTable(index, symbol_table);
   }
 }
 
@@ -111,10 +126,11 @@ std::string_view ElfObject::StringTable(uint64_t index) const {
   return ContentOf(header);
 }
 
-std::string_view ElfObject::Table(uint32_t section, size_t entry_size) const {
+template <size_t kEntrySize>
+std::string_view ElfObject::Table(uint32_t section) const {
   const Elf64_Shdr header = HeaderOf(section);
-  if (header.sh_entsize != entry_size || header.sh_size % entry_size != 0 ||
-      header.sh_offset % std::min<size_t>(entry_size, 8) != 0) {
+  if (header.sh_entsize != kEntrySize || header.sh_size % kEntrySize != 0 ||
+      header.sh_offset % std::min<size_t>(kEntrySize, 8) != 0) {
     Damaged("the table in section ", Printable(sections[section].name), " is misshapen");
   }
   return ContentOf(header);
@@ -150,17 +166,18 @@ void ElfObject::ReadSection(uint32_t index, std::string_view names) {
 }
 
 void ElfObject::ReadSymbols(uint32_t table) {
-  const std::string_view entries = Table(table, sizeof(Elf64_Sym));
+  const std::string_view entries = Table<sizeof(Elf64_Sym)>(table);
   const std::string_view names = StringTable(HeaderOf(table).sh_link);
   std::string_view extended_indices;
   for (uint32_t index = 0; index < sections.size(); ++index) {
-    if (HeaderOf(index).sh_type == SHT_SYMTAB_SHNDX) extended_indices = Table(index, 4);
+    if (HeaderOf(index).sh_type == SHT_SYMTAB_SHNDX) extended_indices = Table<4>(index);
   }
   const uint32_t first_global = HeaderOf(table).sh_info;
   file_symbol_count_ = entries.size() / sizeof(Elf64_Sym);
   if (first_global == 0 || first_global > file_symbol_count_)
     Damaged("its count of local symbols is wrong");
   symbols.resize(file_symbol_count_);
+  const bool has_versions = names.find('@') != names.npos;
 
   for (size_t index = 0; index < file_symbol_count_; ++index) {
     const auto entry = ReadAs<Elf64_Sym>(&entries[index * sizeof(Elf64_Sym)]);
@@ -204,7 +221,7 @@ void ElfObject::ReadSymbols(uint32_t table) {
     }
 
     // A default version becomes two symbols. The second goes after those of the file.
-    if (is_local) continue;
+    if (is_local || !has_versions) continue;
     const auto [plain, version] = Split(symbol.name, '@');
     if (!version.starts_with('@')) continue;
     symbol.name = plain;
@@ -231,7 +248,7 @@ void ElfObject::PlaceSymbol(Symbol& symbol, uint32_t section) const {
 }
 
 void ElfObject::ReadGroup(uint32_t index) {
-  const std::string_view words = Table(index, 4);
+  const std::string_view words = Table<4>(index);
   const uint32_t signature = HeaderOf(index).sh_info;
   if (words.empty() || signature >= file_symbol_count_)
     Damaged("a section group has no flags or no signature");
@@ -250,9 +267,8 @@ void ElfObject::ReadRelocationTable(uint32_t index, uint32_t symbol_table) {
   const Elf64_Shdr header = HeaderOf(index);
   const std::string_view section_name = sections[index].name;
   const uint32_t target = header.sh_info;
-  const bool applies_to_memory = target >= sections.size() || IsLoaded(HeaderOf(target));
   if (header.sh_type == SHT_RELA) {
-    Table(index, sizeof(Elf64_Rela));
+    Table<sizeof(Elf64_Rela)>(index);
     if (target == 0 || target >= sections.size() || HeaderOf(target).sh_type == SHT_RELA ||
         symbol_table == 0 || header.sh_link != symbol_table) {
       Damaged("section ", Printable(section_name), " names no valid section or symbol table");
@@ -260,7 +276,7 @@ void ElfObject::ReadRelocationTable(uint32_t index, uint32_t symbol_table) {
     next_relocation_table_[index] = std::exchange(next_relocation_table_[target], index);
   } else if (header.sh_type == SHT_REL || header.sh_type == kCompactRelocations) {
     // Clang keeps its call-graph profile, which is not loaded, in REL form.
-    if (!applies_to_memory) return;
+    if (target < sections.size() && !IsLoaded(HeaderOf(target))) return;
     Fail("section ", Printable(section_name),
          " holds REL or CREL relocations; only RELA is supported");
   } else if (header.sh_entsize == sizeof(Elf64_Rela) && section_name.starts_with(".rela.")) {
@@ -273,29 +289,24 @@ void ElfObject::ReadRelocations(uint32_t section, std::vector<Relocation>& reloc
   if (HeaderOf(section).sh_type == SHT_RELA) return;
   const Section& target = sections[section];
   const uint64_t size = target.content ? target.size : 0;
+  const std::span<const RelocationType> types = machine_.relocation_types;
+  const size_t symbol_count = file_symbol_count_;
   for (uint32_t table = section; (table = next_relocation_table_[table]) != 0;) {
     const std::string_view entries = ContentOf(HeaderOf(table));
     const size_t first = relocations.size();
     relocations.resize(first + entries.size() / sizeof(Elf64_Rela));
-    for (size_t index = first; index < relocations.size(); ++index) {
-      const auto entry = ReadAs<Elf64_Rela>(&entries[(index - first) * sizeof(Elf64_Rela)]);
+    const char* next = entries.data();
+    for (Relocation& relocation : std::span(relocations).subspan(first)) {
+      const auto entry = ReadAs<Elf64_Rela>(std::exchange(next, next + sizeof(Elf64_Rela)));
       const uint32_t number = ELF64_R_TYPE(entry.r_info);
       const uint32_t symbol = ELF64_R_SYM(entry.r_info);
-      if (number >= machine_.relocation_types.size() || !machine_.relocation_types[number].name) {
-        Fail("section ", Printable(target.name), " has a relocation of type ", number,
-             ", which is damaged or not supported");
+      const RelocationType* type =
+          number < types.size() && types[number].name ? &types[number] : nullptr;
+      if (!type || symbol >= symbol_count || entry.r_offset > UINT32_MAX ||
+          entry.r_offset + type->operand.width > size) [[unlikely]] {
+        RefuseRelocation(target, entry, type, symbol_count);
       }
-      const RelocationType& type = machine_.relocation_types[number];
-      if (symbol >= file_symbol_count_) {
-        Damaged("a relocation in section ", Printable(target.name), " names no valid symbol");
-      }
-      if (entry.r_offset > size || type.operand.width > size - entry.r_offset) {
-        Damaged("a relocation lies outside section ", Printable(target.name));
-      }
-      if (entry.r_offset > UINT32_MAX) {
-        Fail("a relocation in section ", Printable(target.name), " is past the limit of 4 GiB");
-      }
-      relocations[index] = {&type, static_cast<uint32_t>(entry.r_offset), symbol, entry.r_addend};
+      relocation = {type, static_cast<uint32_t>(entry.r_offset), symbol, entry.r_addend};
     }
   }
 }

@@ -12,7 +12,7 @@ namespace {
 using Role = Section::Role;
 
 // ".text" or ".text.anything"
-bool IsPartOf(std::string_view name, std::string_view output) {
+[[gnu::always_inline]] inline bool IsPartOf(std::string_view name, std::string_view output) {
   return name.starts_with(output) && (name.size() == output.size() || name[output.size()] == '.');
 }
 
@@ -36,10 +36,12 @@ bool ClassifyFunctionArray(Section& section) {
 
 // Nothing may rely on the order of the sections that compilers name.
 bool HasCompilersName(std::string_view name) {
-  constexpr auto kOutputs = std::to_array<std::string_view>(
+  static constexpr auto kOutputs = std::to_array<std::string_view>(
       {".text", ".rodata", ".data", ".bss", ".gcc_except_table", ".tdata", ".tbss", ".note",
        ".ltext", ".ldata", ".lbss", ".lrodata"});
-  return std::ranges::any_of(kOutputs, [&](auto output) { return IsPartOf(name, output); });
+  return std::ranges::any_of(kOutputs, [&](auto output) {
+    return name.size() > 1 && name[1] == output[1] && IsPartOf(name, output);
+  });
 }
 
 }  // namespace
@@ -56,6 +58,7 @@ void Classify(Section& section, const Elf64_Shdr& header, const Machine& machine
     const bool is_writable = (header.sh_flags & SHF_WRITE) && !IsPartOf(name, ".data.rel.ro");
     section.role = is_writable ? Role::kData : Role::kConstants;
   }
+  if (section.role == Role::kCode && IsPartOf(name, ".text")) return;  // Most sections are.
   section.may_refer_to_discarded = name == ".eh_frame" || name.starts_with(".gcc_except_table") ||
                                    name == ".sframe" || name == "__patchable_function_entries" ||
                                    name == "__mcount_loc";

@@ -67,6 +67,9 @@ void CodePool::MoveWindow(uint64_t size, uint64_t alignment) {
   os::Protect(run, os::Access::kReadWrite);
   give_back.Cancel();
   window_ = run;
+  // A process that has filled a window without dropping anything is likely to fill the next.
+  if (warm_extent_.empty() && run.begin > space_.code.begin && size < kCodeWindowSize)
+    space_.Prefault(run);
 }
 
 void CodePool::MarkWarm(AddressRange pages, bool is_warm) {

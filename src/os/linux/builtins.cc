@@ -99,11 +99,14 @@ std::vector<Builtin> LinuxSystem::ListBuiltins() {
 
 // Of operator new and delete, the forms that only return their argument are left out.
 bool LinuxSystem::IsAllocatorFunction(Name name) {
-  constexpr auto kFunctions = std::to_array<std::string_view>(
+  static constexpr auto kFunctions = std::to_array<std::string_view>(
       {"malloc", "calloc", "realloc", "reallocarray", "free", "aligned_alloc", "memalign",
        "posix_memalign", "valloc", "pvalloc", "malloc_usable_size"});
   const std::string_view text = name.text();
-  if (!text.starts_with("_Z")) return std::ranges::count(kFunctions, text) > 0;
+  if (text.size() < 4) return false;
+  if (text[0] != '_') return std::ranges::count(kFunctions, text) > 0;
+  if (text[1] != 'Z' || (text[2] != 'n' && text[2] != 'd'))
+    return false;  // Every definition is asked about.
   const bool is_new =
       (text.starts_with("_Znwm") || text.starts_with("_Znam")) && !text.ends_with("Pv");
   return is_new ||

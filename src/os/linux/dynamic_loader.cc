@@ -67,6 +67,17 @@ std::optional<LoadedFile> FindLoadedFile(FunctionRef<bool(const LoadedFile&)> ma
   return dl_iterate_phdr(visit, &search) != 0 ? std::optional(search.file) : std::nullopt;
 }
 
+uint64_t CountFilesOpened() {
+  uint64_t count = 0;
+  const auto read = [](dl_phdr_info* info, size_t, void* result) {
+    *static_cast<uint64_t*>(result) = info->dlpi_adds;
+    return 1;
+  };
+  const ForkDelay delay;
+  dl_iterate_phdr(read, &count);
+  return count;
+}
+
 std::optional<LoadedFile> FileHolding(uint64_t address) {
   return FindLoadedFile([&](const LoadedFile& file) { return file.extent.Contains(address); });
 }

@@ -40,5 +40,7 @@ struct LoadedFile {
 // The first that `matches`, which must not call into the dynamic loader.
 std::optional<LoadedFile> FindLoadedFile(FunctionRef<bool(const LoadedFile&)> matches);
 std::optional<LoadedFile> FileHolding(uint64_t address);
+// Since the process started, closed ones included.
+uint64_t CountFilesOpened();
 
 }  // namespace orclink::os

@@ -90,16 +90,25 @@ std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local)
   // TLS for an initial-exec reference.
   if (used_as_thread_local && HasThreadLocal(name.text()))
     return HostSymbol{.is_thread_local = true};
+  const bool all_are_open = !search_.shared.empty() && search_.unopened.empty();
+  if (const auto address =
+          all_are_open ? Process().FindUnrivalled(name, search_.shared) : std::nullopt)
+    return HostSymbol{*address};
   auto [plain, version] = SplitVersion(name.text());
   if (plain.size() < name.text().size()) name = plain;
+  const NamedLibrary* supplier = nullptr;
   for (const NamedLibrary* library : search_.shared) {
     const auto definition = version.empty() ? library->tables.Find(plain) : std::nullopt;
     if (!definition || definition->is_obsolete) continue;
     version = definition->version;
+    supplier = library;
     break;
   }
-  if (auto symbol = Process().FindGlobal(name, version)) return symbol;
-  if (auto symbol = FindAfterModule(name, version)) return symbol;
+  auto symbol = Process().FindGlobal(name, version);
+  if (!symbol) symbol = FindAfterModule(name, version);
+  if (symbol && supplier && all_are_open && !symbol->is_thread_local)
+    Process().RememberExport(name, *supplier, symbol->address);
+  if (symbol) return symbol;
   // libm.so is a linker script that adds libmvec when vectorised code needs it.
   const auto address = plain.starts_with("_ZGV")
                            ? LookUp(OpenLibrary("libmvec.so.1", RTLD_LAZY), plain)

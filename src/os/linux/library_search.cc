@@ -130,9 +130,12 @@ void LibrarySearch::AddByOption(std::string_view name, int depth) {
 }
 
 void LibrarySearch::AddFile(const std::string& word, const std::string& known_path, int depth) {
-  if (!seen_.insert(word).second) return;
   ProcessScope& scope = LinuxSystem::Get().scope;
-  if (const NamedLibrary* library = scope.FindOpenLibrary(word)) return shared.push_back(library);
+  const NamedLibrary* open = scope.FindOpenLibrary(word);
+  // A short list is searched faster than a set is built.
+  if (open && shared.size() < 8 ? std::ranges::count(shared, open) > 0 : !seen_.insert(word).second)
+    return;
+  if (open) return shared.push_back(open);
   const std::string path = known_path.empty() ? Locate(word) : known_path;
   Buffer file = MapFile(path);
   if (format::elf::FileTypeFor(HostMachine(), file.bytes) == ET_DYN) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -60,6 +61,30 @@ std::optional<uint64_t> ProcessScope::FindInRuntimes(Name name) {
   return address;
 }
 
+std::optional<uint64_t> ProcessScope::FindUnrivalled(
+    Name name, std::span<const NamedLibrary* const> libraries) const {
+  constexpr uint32_t kUsesWorthASearch = 4;  // A search of every file costs about as much.
+  const Hit* hit = exports_.Find(name);
+  if (!hit || std::ranges::count(libraries, hit->library, &NamedLibrary::handle) == 0)
+    return std::nullopt;
+  const uint64_t opened = CountFilesOpened();
+  if (hit->unrivalled_at == opened) return hit->address;
+  if (hit->files_opened.exchange(opened) != opened) hit->uses = 0;
+  if (++hit->uses != kUsesWorthASearch) return std::nullopt;
+  int definitions = 0;
+  if (!FindLoadedFile([&](const LoadedFile& file) {
+        return file.ReadTables().Find(name.text()) && ++definitions > 1;
+      }))
+    hit->unrivalled_at = opened;
+  return std::nullopt;
+}
+
+// The address may be a rival's, from the global scope, and that library may close.
+void ProcessScope::RememberExport(Name name, const NamedLibrary& library, uint64_t address) {
+  if (!exports_.Find(name) && library.extent.Contains(address))
+    Remember(exports_, name, address, library.handle);
+}
+
 // These come before the global scope because libtvm_runtime exports a __truncdfhf2 with another
 // calling convention.
 std::optional<uint64_t> ProcessScope::FindArithmeticHelper(std::string_view name) const {
@@ -95,14 +120,16 @@ const NamedLibrary* ProcessScope::FindOpenLibrary(const std::string& word) {
   const LoadedFile file = FileHolding(AsAddress(LinkMapOf(handle).l_ld)).value();
   auto library = std::make_unique<NamedLibrary>(NamedLibrary{word, file.ReadTables(), handle});
   library->name = Name(library->word);
+  library->extent = file.extent;
   const auto lock = PosixSystem::Get().Lock();
   if (const NamedLibrary* known = libraries_.Find(library->name)) return known;
   libraries_.Insert(*library);
   return library.release();
 }
 
-void ProcessScope::Remember(ConcurrentIndex<Hit>& hits, Name name, uint64_t address) {
-  auto hit = std::make_unique<Hit>(Hit{std::string(name.text()), address});
+void ProcessScope::Remember(ConcurrentIndex<Hit>& hits, Name name, uint64_t address,
+                            void* library) {
+  std::unique_ptr<Hit> hit(new Hit{std::string(name.text()), address, library});
   hit->name = name.MovedTo(hit->text.data());
   const auto lock = PosixSystem::Get().Lock();
   if (hits.Find(name)) return;

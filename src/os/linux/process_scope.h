@@ -2,7 +2,9 @@
 // close, and the global scope only grows at its end, so what was found once stays right.
 #pragma once
 
+#include <atomic>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,6 +21,7 @@ struct NamedLibrary {
   void* handle = nullptr;
   Buffer file;
   Name name;  // The word again, as the key of an open one.
+  AddressRange extent;
 };
 
 class ProcessScope : NoCopy {
@@ -32,6 +35,12 @@ class ProcessScope : NoCopy {
   static std::string FindDefiningLibrary(std::string_view name);
   static HostSymbol Classify(uint64_t address);
 
+  // dlsym is slow to fail, and a named library's symbols are seldom global. While no other open
+  // file defines a name, the global scope can hold no rival, and need not be searched.
+  std::optional<uint64_t> FindUnrivalled(Name name,
+                                         std::span<const NamedLibrary* const> libraries) const;
+  void RememberExport(Name name, const NamedLibrary& library, uint64_t address);
+
   // Null unless it is open, by us or by anyone. It then stays open.
   const NamedLibrary* FindOpenLibrary(const std::string& word);
 
@@ -44,14 +53,20 @@ class ProcessScope : NoCopy {
   struct Hit {
     std::string text;
     uint64_t address = 0;
+    void* library = nullptr;
     Name name;
+    // For an export: how many files had been opened when it was last used, and its uses since then.
+    mutable std::atomic<uint64_t> files_opened = 0;
+    mutable std::atomic<uint32_t> uses = 0;
+    mutable std::atomic<uint64_t> unrivalled_at = 0;  // That count, when no rival was found.
   };
 
-  void Remember(ConcurrentIndex<Hit>& hits, Name name, uint64_t address);
+  void Remember(ConcurrentIndex<Hit>& hits, Name name, uint64_t address, void* library = nullptr);
 
   void* libgcc_ = nullptr;
   ConcurrentIndex<Hit> global_hits_;
   ConcurrentIndex<Hit> runtime_hits_;
+  ConcurrentIndex<Hit> exports_;
   ConcurrentIndex<NamedLibrary> libraries_;
 };
 
