@@ -38,7 +38,7 @@ void LinkInBuffers(const format::Format& format, std::string_view files) {
   std::vector<char> code_bytes(std::max<uint64_t>(needs.code_size, 1));
   std::vector<char> data_bytes(needs.data_size);
   link.Copy(code_bytes.data(), data_bytes.data(),
-            [](const auto&, std::string_view from, char* to) { std::ranges::copy(from, to); });
+            [](const link::Chunk& chunk) { std::copy_n(chunk.content, chunk.size, chunk.output); });
   link.Relocate();
   for (const link::Definition& definition : definitions.list) {
     Touch(definition.name.text());

@@ -203,7 +203,7 @@ class Linker {
     code.assign(needs.code_size, '?');
     data.assign(needs.data_size, '\0');
     link->Copy(code.data(), data.data(),
-               [](const auto&, std::string_view from, char* to) { std::ranges::copy(from, to); });
+               [](const Chunk& chunk) { std::copy_n(chunk.content, chunk.size, chunk.output); });
     initializers = link->Relocate();
   }
   // "" if the link succeeds.
