@@ -20,10 +20,7 @@ void RefuseForeignFile(std::string_view start, std::string_view wanted, std::str
   if (starts_with({"\x1f\x8b"})) {
     Fail("it is compressed with gzip; unpack it (Python's orclink.load does if it is a tar)");
   }
-  if (starts_with({"\x28\xb5\x2f\xfd",
-                   "\xfd"
-                   "7zXZ",
-                   "BZh", "\x04\x22\x4d\x18", "PK\x03\x04"})) {
+  if (starts_with({"\x28\xb5\x2f\xfd", "\3757zXZ", "BZh", "\x04\x22\x4d\x18", "PK\x03\x04"})) {
     Fail("it is compressed (zstd, xz, bzip2, lz4 or zip); unpack it first");
   }
   if (starts_with({"; ModuleID", "source_filename"})) {

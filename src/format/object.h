@@ -184,7 +184,7 @@ struct LinkerSymbol {
     kTlsBlock,  // The block that local-dynamic code adds its offsets to.
   };
   Kind kind;
-  std::string_view section = {};
+  std::string_view section;
   uint64_t offset = 0;
 };
 

@@ -113,8 +113,7 @@ bool Arena::AllocateWithinReach(const MemoryRequest& request, Allocation& result
         return true;
       if (!request.grows) break;
     }
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): a limit may still allow the smallest region.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the smallest region may still fit.
   }
   try {
     return AllocateInNewRegion(Use::kOneImage, least_code, least_data, request, result);

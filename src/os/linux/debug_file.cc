@@ -139,7 +139,7 @@ class DebugLinker {
   }
 
   void AddSymbols(const PlacedObject& placed) {
-    using Symbol = format::Symbol;
+    using format::Symbol;
     for (size_t index = 0; index < placed.object->symbols.size(); ++index) {
       const Symbol& symbol = placed.object->symbols[index];
       const bool is_local = symbol.binding == Symbol::Binding::kLocal;

@@ -36,8 +36,8 @@ std::optional<HostSymbol> ProcessScope::FindGlobal(Name name, std::string_view v
   std::optional<HostSymbol> symbol;
   if (const Hit* hit = global_hits_.Find(name)) {
     symbol = {hit->address};
-  } else if (auto address = FindArithmeticHelper(name.text());
-             address || (address = LookUp(global, name.text()))) {
+  } else if (const auto helper = FindArithmeticHelper(name.text());
+             const auto address = helper ? helper : LookUp(global, name.text())) {
     symbol = Classify(*address);
     const auto file = FileHolding(*address);
     if (file && (IsDynamicLoader(file->path) || FindOpenLibrary(file->path)))

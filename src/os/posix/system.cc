@@ -10,6 +10,7 @@
 
 // The C++ ABI's exit functions, and this library's name as an owner of handlers.
 extern "C" {
+// NOLINTNEXTLINE(readability-redundant-declaration): only GCC's <cxxabi.h> has it.
 int __cxa_atexit(void (*handler)(void*), void* argument, void* owner) noexcept;
 extern void* __dso_handle;
 }

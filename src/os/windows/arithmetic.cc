@@ -16,7 +16,7 @@ namespace {
 struct Int128 {
   bool is_negative() const { return high >> 63; }
   int width() const {
-    return static_cast<int>(high != 0 ? 64 + std::bit_width(high) : std::bit_width(low));
+    return high != 0 ? 128 - std::countl_zero(high) : 64 - std::countl_zero(low);
   }
   bool operator==(const Int128&) const = default;
   bool operator<(Int128 other) const {

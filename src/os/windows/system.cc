@@ -86,7 +86,7 @@ class WindowsSystem final : public System {
 }  // namespace
 }  // namespace windows
 
-// Windows has no fork.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): Windows has no fork, but others keep it.
 System& System::Create(std::function<void()> /*in_forked_child*/) {
   return *new windows::WindowsSystem;
 }
