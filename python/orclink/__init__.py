@@ -7,7 +7,7 @@ the rest is imported on demand.
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from . import _native
 from ._native import LinkError, tvm_ffi
@@ -15,7 +15,7 @@ from ._native import LinkError, tvm_ffi
 if TYPE_CHECKING:
     from . import tvm as tvm
     from ._arguments import Libraries, Symbols
-    from ._describe import address, describe, modules, stats
+    from ._describe import Stats, address, describe, modules
     from ._inputs import Inputs, whole_archive
     from ._inspect import inspect
     from ._install import install
@@ -43,7 +43,6 @@ _FILES = {
     "inspect": "_inspect",
     "install": "_install",
     "modules": "_describe",
-    "stats": "_describe",
     "symbolize": "_symbolize",
     "whole_archive": "_inputs",
 }
@@ -77,17 +76,11 @@ def load(
     """
     if type(objects) is not str and isinstance(objects, os.PathLike):
         objects = os.fsdecode(objects)
-    if type(objects) is str:
-        is_one_object = objects.endswith((".o", ".obj")) and _is_plain(objects)
-    else:
-        is_one_object = type(objects) is bytes and not objects.startswith(b"!<")
-    has_plain_words = libraries == () or (
-        isinstance(libraries, (list, tuple)) and all(map(_is_plain, libraries))
-    )
-    module: tvm_ffi.Module
-    if is_one_object and has_plain_words and symbols is None:
+    if symbols is None and _is_usual(objects, libraries):
         try:
-            module = _native.load(objects, libraries or None, name, keep_module_alive, None, mmap)
+            module: tvm_ffi.Module = _native.load(
+                objects, libraries or None, name, keep_module_alive, None, mmap
+            )
             return module
         except LinkError:
             if not _native.is_packed(objects):
@@ -97,9 +90,28 @@ def load(
     return load_any(objects, libraries, name, keep_module_alive, symbols, mmap)
 
 
-def _is_plain(word: object) -> bool:
-    """Whether the FFI can carry it as it is."""
-    return type(word) is str and word.isascii() and "\0" not in word
+def stats() -> Stats:
+    """Count this process's modules and the memory that they hold."""
+    counts = _native.stats()
+    keys = "live_modules", "retained_modules", "total_loads", "code_bytes", "data_bytes"
+    return cast("Stats", {key: counts[key] for key in keys})
+
+
+def _is_usual(objects: object, libraries: object) -> bool:
+    """Whether they are one object and a list of words, which the FFI can carry as they are."""
+    if type(objects) is str and objects.endswith((".o", ".obj")):
+        text = objects
+    elif type(objects) is bytes and not objects.startswith(b"!<"):
+        text = ""
+    else:
+        return False
+    if type(libraries) is not tuple and type(libraries) is not list:
+        return False
+    try:
+        text += "".join(libraries)
+    except TypeError:
+        return False
+    return text.isascii() and "\0" not in text
 
 
 def _redirect_upstream_imports() -> None:

@@ -54,9 +54,3 @@ class Stats(TypedDict):
     total_loads: int
     code_bytes: int
     data_bytes: int
-
-
-def stats() -> Stats:
-    """Count this process's modules and the memory that they hold."""
-    counts = _native.stats()
-    return cast(Stats, {key: counts[key] for key in Stats.__annotations__})

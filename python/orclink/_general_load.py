@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 class ModuleOfArchives(tvm_ffi.Module):
     """Empty by mistake. The loader's error says why, and `Module.__getattr__` would replace it."""
 
-    __slots__ = ()
-
     def __getattr__(self, name: str) -> tvm_ffi.Function:
         return self.get_function(name)
 
@@ -34,5 +32,7 @@ def load_any(
     others = as_libraries(libraries), name, keep_module_alive, as_symbols(symbols), mmap
     module: tvm_ffi.Module = call_with_objects(_native.load, objects, *others)
     if _native.has_only_archives(module):
-        module.__class__ = ModuleOfArchives
+        empty = ModuleOfArchives.__new__(ModuleOfArchives)
+        empty.__move_handle_from__(module)
+        return empty
     return module

@@ -140,8 +140,9 @@ void GuardSharedLibraryLoader() {
   ReplaceGlobal(kSharedLibraryLoader, Function::FromTyped(guarded));
 }
 
-// The library's only initialiser. It is here because this is the outermost layer.
-TVM_FFI_STATIC_INIT_BLOCK() {
+// The library's only initialiser. It is here because this is the outermost layer. A constructor
+// function would run too early, before Session has its type index.
+[[maybe_unused]] const bool is_initialized = [] {
   (new Process)->upstream_functions = {
       {kDefaultSessionName, Function::FromTyped([] { return Process::Get().default_session; })},
       {"tvm_ffi_orcjit.ExecutionSession", Function::FromTyped(CreateSession, "ExecutionSession")},
@@ -152,7 +153,8 @@ TVM_FFI_STATIC_INIT_BLOCK() {
   tvm::ffi::reflection::GlobalDef()
       .def("orclink.Install", Install)
       .def("orclink.SessionLoad", LoadInSessionForPython);
-}
+  return true;
+}();
 
 }  // namespace
 }  // namespace orclink::compat

@@ -131,7 +131,7 @@ class Scanner {
     // ListInitializers can check only the functions that are in the image.
     if (ListsFunctions(chunk) && symbol->target.is_outside() &&
         (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
-      refuse(" as a function, but the entry is damaged: it does not point at one");
+      Fail("the entry at ", DescribePlace(site), " is damaged: it does not point at a function");
     }
     symbol->is_checked = !symbol->is_thread_local;
     return symbol;

@@ -11,6 +11,14 @@ using tvmffi::LoadedModule;
 using tvmffi::Process;
 using tvmffi::Request;
 
+// Making the request allocates too.
+template <typename Given, typename Work>
+auto WithRequest(const std::vector<Input>& objects, const Given& options, Work work) {
+  const bool is_named = !options.name.empty() || objects.empty();
+  return tvmffi::CallLoader(is_named ? options.name : objects.front().name,
+                            [&] { return work(Request(objects, options)); });
+}
+
 Description DescribeInstance(const load::Instance& instance) {
   const auto [name, retained_because, images] = instance.Describe();
   Description result{.name = Printable(name)};
@@ -53,28 +61,30 @@ std::string SuggestSymbol(const std::vector<LoadedModule*>& modules, std::string
 }  // namespace
 
 tvm::ffi::Module Load(const std::vector<Input>& objects, const Options& options) {
-  return LoadedModule::Load({objects, options});
+  return WithRequest(objects, options, LoadedModule::Load);
 }
 
 tvm::ffi::Module detail::Load(const std::vector<Input>& objects, const LinkOptions& options) {
-  return LoadedModule::Load({objects, options});
+  return WithRequest(objects, options, LoadedModule::Load);
 }
 
 Library::Library(const Options& options)
-    : module_(LoadedModule::CreateLibrary({std::vector<Input>(), options})) {}
+    : module_(WithRequest({}, options, LoadedModule::CreateLibrary)) {}
 
 tvm::ffi::Module detail::CreateLibrary(const LinkOptions& options) {
-  return LoadedModule::CreateLibrary({std::vector<Input>(), options});
+  return WithRequest({}, options, LoadedModule::CreateLibrary);
 }
 
 void Library::Add(const std::vector<Input>& objects) const {
-  LoadedModule::From(module_)->Add({objects, Options()});
+  WithRequest(objects, Options(),
+              [&](Request&& request) { LoadedModule::From(module_)->Add(std::move(request)); });
 }
 
 void Library::AddWholeArchive(const Input& archive) const {
   LinkOptions options;
   options.whole_archives = {archive};
-  LoadedModule::From(module_)->Add({std::vector<Input>(), options});
+  WithRequest({}, options,
+              [&](Request&& request) { LoadedModule::From(module_)->Add(std::move(request)); });
 }
 
 void Library::Link() const { LoadedModule::From(module_)->LinkStaged(); }

@@ -77,8 +77,14 @@ Record Describe(const load::Transaction& transaction, load::Instance& instance,
   const link::Link& link = transaction.link();
   List files, exports, imports, embedded, kept_by;
   for (const link::InputFile* file : link.files()) files.push_back(Printable(file->object->name));
-  for (const link::Definition& symbol : transaction.image().definitions.list) {
-    if (const auto name = ExportedName(symbol)) exports.push_back(Printable(*name));
+  // Not from the image, since the link may have failed before it made one.
+  for (const link::Symbol* symbol : link.globals()) {
+    const bool is_code = symbol->chunk && symbol->chunk->segment == link::Segment::kCode;
+    const auto name = ExportedName({.name = symbol->name,
+                                    .is_global = true,
+                                    .is_hidden = symbol->is_hidden(),
+                                    .is_code = is_code});
+    if (name) exports.push_back(Printable(*name));
   }
   const auto add_import = [&](std::string_view name, const link::Import& import, bool is_weak) {
     imports.push_back(Record{{"name", Demangled(name)},

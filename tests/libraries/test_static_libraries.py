@@ -199,6 +199,8 @@ def programs():
         # Debuginfod needs curl, which the shared LLVM leaves out.
         if path.name.startswith(("libLLVM", "libPolly")) and "Debuginfod" not in path.name:
             twin = path.with_name("libLLVM.so")
+        if path.name == "libssl.a":  # It uses symbols that the shared libcrypto hides.
+            twin = path.with_name("libcrypto.so")
         groups.setdefault(twin, []).append(path)
     return list(groups.items())
 
@@ -244,7 +246,7 @@ def test_every_archive_that_the_control_links(shard, tmp_path):
 
     os.chdir(tmp_path)  # Profiling runtimes write files.
     everything, report, linked, failures = programs(), tmp_path / "report", [], {}
-    assert set(EXPECTED.split()) <= {archives[0].name for _, archives in everything}
+    assert set(EXPECTED.split()) <= {path.name for _, paths in everything for path in paths}
     for twin, archives in everything[shard::SHARDS]:
         objects, needs = [referring_to_all_of(archives, tmp_path), *archives], needs_of(twin)
 

@@ -10,7 +10,8 @@ from kit import c, require_package, run, tool
 
 DEBUGGER_HOOKS = {"__jit_debug_descriptor", "__jit_debug_register_code"}
 VERSIONS = {"orclink", "orclink_gdb"}  # The linker lists each symbol version as a symbol.
-API = "Load Library::Library Library::Add Library::Link GetStats Install Symbolize"
+API = """Load Library::Library Library::Add Library::AddWholeArchive Library::Link GetStats Install
+    Symbolize Address Describe Modules detail::Load detail::CreateLibrary"""
 
 
 def own_library():

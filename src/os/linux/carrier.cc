@@ -31,16 +31,18 @@ void WriteAt(const File& file, std::string_view content, uint64_t offset) {
   }
 }
 
-// dlopen returns an earlier library if the path matches, and descriptor numbers repeat, so a serial
-// number is spelled into the path with "./" and "/". A debugger would take /proc/self as its own.
+// dlopen returns an earlier library if the path matches, and descriptor numbers repeat, so the
+// inode's number is spelled into the path with "./" and "/". A debugger would take /proc/self as
+// its own.
 std::string UniquePathOf(const File& file) {
   std::array<char, 64> thread{};
   if (readlink("/proc/thread-self", thread.data(), thread.size() - 1) < 0) {
     FailSystemCall("orclink needs /proc, but reading /proc/thread-self");
   }
+  struct stat status{};
+  if (fstat(file.descriptor, &status) != 0) FailSystemCall("fstat of a memfd");
   std::string path = Concat("/proc/", thread.data(), "/fd/");
-  for (uint64_t serial = LinuxSystem::Get().next_serial++; serial > 0; serial /= 2)
-    path += serial % 2 ? "./" : "/";
+  for (uint64_t inode = status.st_ino; inode > 0; inode /= 2) path += inode % 2 ? "./" : "/";
   return Concat(path, file.descriptor);
 }
 

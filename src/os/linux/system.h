@@ -78,7 +78,7 @@ class LinuxSystem final : public PosixSystem {
   // holds those that take much address space.
   std::array<std::list<void*>, 2> dropped_carriers;
   std::atomic<bool> has_dropped_carriers = false;
-  std::atomic<uint64_t> next_serial = 1;  // Makes carriers' paths and symbols unique.
+  std::atomic<uint64_t> next_serial = 1;  // Makes carriers' symbols unique.
 
  private:
   const format::elf::ElfFormat format_{HostMachine()};
