@@ -111,7 +111,7 @@ Any LoadUpstreamLibrary(const Function& load, const String& path, const String& 
       remove(String(name.data(), name.size()));
     }
   }
-  const ScopeExit take_names_again([] {
+  const auto take_names_again = [] {
     const auto lock = Process::Get().system.Lock();
     for (const auto& [name, function] : Process::Get().upstream_functions) {
       // Without our Python package it is upstream's that is being imported, whose methods exist
@@ -122,8 +122,16 @@ Any LoadUpstreamLibrary(const Function& load, const String& path, const String& 
       }
       ReplaceGlobal(name, function);
     }
-  });
-  return load(path, format);
+  };
+  Any library;
+  try {
+    library = load(path, format);
+  } catch (...) {
+    take_names_again();
+    throw;
+  }
+  take_names_again();
+  return library;
 }
 
 void GuardSharedLibraryLoader() {
