@@ -5,32 +5,39 @@ from __future__ import annotations
 from pathlib import Path
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .harness import Row
+from .harness import PRELINKED, UPSTREAM, Row
 
-COLOURS = {"orclink": "#0b6bcb", "prelinked .so": "#8a939e", "upstream": "#d98e32"}
+COLOURS = {"orclink": "#0b6bcb", PRELINKED: "#8a939e", UPSTREAM: "#d98e32"}
 
 
-def draw_chart(rows: list[Row], path: Path) -> None:
+def draw_bars(axes: Axes, rows: list[Row], label: str, number_format: str) -> None:
     times: dict[str, dict[str, float]] = {}
     for row in rows:
-        if row.measure.startswith("load "):
-            workload = times.setdefault(row.measure.removeprefix("load "), {"orclink": row.ours})
-            workload[row.peer] = row.theirs
-    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
-    axes = figure.subplots()
+        workload = times.setdefault(row.measure.removeprefix("load "), {"orclink": row.ours})
+        workload[row.peer] = row.theirs
     for offset, (loader, colour) in enumerate(COLOURS.items()):
         places = [index + 0.27 * (offset - 1) for index in range(len(times))]
         values = [workload[loader] for workload in times.values()]
         bars = axes.barh(places, values, height=0.25, color=colour, label=loader)
-        axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
+        axes.bar_label(bars, fmt=number_format, padding=3, fontsize=8)
     axes.set_yticks(range(len(times)), list(times))
     axes.invert_yaxis()
-    axes.set_xscale("log")
-    axes.set_xlim(left=10)
-    axes.set_xlabel("microseconds to load, look up and drop, from Python (log scale)")
+    axes.set_xlabel(label)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+
+
+def draw_chart(startup: list[Row], loads: list[Row], path: Path) -> None:
+    figure = Figure(figsize=(7.5, 6.4), layout="constrained")
+    upper, lower = figure.subplots(2, height_ratios=[2, 7])
+    draw_bars(upper, startup, "milliseconds, in a new process", "{:,.1f}")
+    upper.legend(frameon=False, loc="lower right")
+    draw_bars(
+        lower, loads, "microseconds to load, look up and drop, in a loop (log scale)", "{:,.0f}"
+    )
+    lower.set_xscale("log")
+    lower.set_xlim(left=10)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "orclink"}):
         figure.savefig(path, metadata={"Date": None})

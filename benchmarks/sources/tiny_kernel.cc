@@ -7,7 +7,8 @@
 
 STORAGE int64_t counter;
 
-extern "C" [[gnu::noinline]] void Count() {
+// Hidden, or the .so would call it through its PLT, and lose by that.
+extern "C" [[gnu::noinline, gnu::visibility("hidden")]] void Count() {
   ++counter;
   asm volatile("" ::: "memory");
 }

@@ -11,13 +11,20 @@
 namespace orclink::link {
 namespace {
 
-// Sections that are gathered must stay side by side, so only the first can move.
-bool MayStayInFile(const Chunk& chunk, uint64_t page_size) {
-  return (chunk.segment == Segment::kBulkConstants || chunk.segment == Segment::kFarConstants) &&
-         chunk.size >= 256 * kKiB && chunk.content && chunk.file->object->buffer.is_mapped &&
-         AsAddress(chunk.content) % std::min<uint64_t>(chunk.alignment, page_size) == 0 &&
+uint64_t OffsetInFile(const Chunk& chunk) {
+  return chunk.content - chunk.file->object->buffer.bytes.data();
+}
 
-         (!chunk.first_gathered || chunk.first_gathered == &chunk);
+// A section can stay in its mapped file if it lies at the same offset in a page as it does there.
+// Returns the size of page to match, or 0. Of sections that are gathered, only the first can move.
+uint64_t PageSizeToShare(const Chunk& chunk, uint64_t page_size) {
+  constexpr uint64_t kHugePage = 2 * kMiB;  // The system may map a file's cache with these.
+  const bool may_stay =
+      (chunk.segment == Segment::kBulkConstants || chunk.segment == Segment::kFarConstants) &&
+      chunk.size >= 256 * kKiB && chunk.content && chunk.file->object->buffer.is_mapped &&
+      (!chunk.first_gathered || chunk.first_gathered == &chunk) &&
+      OffsetInFile(chunk) % chunk.alignment == 0;
+  return may_stay ? (chunk.size >= 4 * kHugePage ? kHugePage : page_size) : 0;
 }
 
 Layout AssignOffsets(const std::vector<Chunk*>& chunks, bool data_beside_code, uint64_t page_size) {
@@ -26,10 +33,10 @@ Layout AssignOffsets(const std::vector<Chunk*>& chunks, bool data_beside_code, u
     if (chunk->segment == Segment::kThreadLocal) continue;
     Layout::Extent& segment = layout[chunk->segment];
     chunk->address = AlignUp(segment.range.end, chunk->alignment);
-    chunk->may_stay_in_file = !data_beside_code && MayStayInFile(*chunk, page_size);
-    if (chunk->may_stay_in_file) {
-      chunk->address += (AsAddress(chunk->content) - chunk->address) % page_size;
-      layout.needs.maps_files = true;
+    if (const uint64_t page = data_beside_code ? 0 : PageSizeToShare(*chunk, page_size)) {
+      chunk->address += (OffsetInFile(*chunk) - chunk->address) % page;
+      segment.alignment = std::max(segment.alignment, page);
+      chunk->may_stay_in_file = layout.needs.maps_files = true;
     }
     segment.range.end = chunk->address + chunk->size;
     segment.alignment = std::max<uint64_t>(segment.alignment, chunk->alignment);

@@ -88,7 +88,7 @@ def test_the_next_module_finds_zeros_where_the_file_was(tmp_path):
     zeros += "EXPORT(start) { return (long)begin; }"
     zeros += "EXPORT(any) { int any = 0; for (int i = 0; i < 9 << 20; ++i) any |= begin[i]++; "
     module = orclink.load(c(zeros + "return any; }"))
-    assert abs(module.start() - start) < MB and module.any() == 0 and held
+    assert abs(module.start() - start) < 5 * MB and module.any() == 0 and held
 
 
 @pytest.mark.parametrize("when", ["staged", "linked"])

@@ -40,7 +40,7 @@ def test_runtime_is_named(name, mend):
 
 @pytest.mark.parametrize("name", ["_gfortran_st_write", "plain_function"])
 def test_a_wheels_private_copy_of_a_library_is_not_advised(name, tmp_path):
-    library = shared(c(f"void {name}(void) {{}}"))
+    library = shared([c(f"void {name}(void) {{}}")])
     ctypes.CDLL(placed(library, tmp_path / "site-packages/numpy.libs/libcopy-040039e1.so.5"))
     assert "libcopy" not in refused(calling(name), name)
     ctypes.CDLL(placed(library, tmp_path / "libpublic.so.5"))

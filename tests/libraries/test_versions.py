@@ -2,6 +2,7 @@
 
 import ctypes
 
+import orclink
 import pytest
 from kit import c, shared, versioned
 
@@ -94,3 +95,17 @@ def test_each_link_of_a_growing_library_gets_the_named_version():
     for name, use in ("first", "function"), ("second", "variable"):
         library.add(c(USES[use].replace("EXPORT(version)", f"EXPORT({name})")))
         assert library.module[name]() == 13
+
+
+@pytest.mark.parametrize("rival_is_open", [False, True], ids=["opened late", "made global late"])
+def test_library_that_becomes_global_wins_after_many_loads(load, rival_is_open):
+    """What a named library exports is remembered, and must then be forgotten."""
+    named, rival = (shared([c(f"int which(void) {{ return {n}; }}")]) for n in (1, 2))
+    user = c("int which(void); EXPORT(run) { return which(); }")
+    if rival_is_open:
+        ctypes.CDLL(rival)
+    assert [load(user, libraries=[named]).run() for _ in range(8)] == [1] * 8
+    with pytest.raises(RuntimeError, match="which"):
+        orclink.load(user, libraries=["libm.so.6"])
+    ctypes.CDLL(rival, ctypes.RTLD_GLOBAL)
+    assert [load(user, libraries=[named]).run() for _ in range(8)] == [2] * 8
