@@ -1,0 +1,142 @@
+#include "os/posix/portable/thread_locals.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <list>
+#include <utility>
+#include <vector>
+
+namespace orclink::os {
+namespace {
+
+class NumberedBlock;
+
+struct ThreadCopies {
+  ThreadTable table;  // A view of `storage`.
+  std::vector<char*> storage;
+  std::list<ThreadCopies>::iterator place;
+  bool is_ending = false;
+};
+
+// The lists, and any change to a thread's table, are guarded by the system's lock. A thread reads
+// its own table without it, since others touch only the entries of images that are gone.
+struct ThreadLocalRegistry {
+  System& system;
+  pthread_key_t key = {};
+  std::vector<const NumberedBlock*> blocks;
+  std::vector<uint32_t> free_numbers;
+  std::list<ThreadCopies> threads;
+};
+
+ThreadLocalRegistry* registry = nullptr;
+
+class NumberedBlock final : public format::TlsBlock, NoCopy {
+ public:
+  explicit NumberedBlock(const format::TlsPlan& plan)
+      : initial_values_(plan.initial_values),
+        alignment_(std::max<uint64_t>(plan.alignment, alignof(std::max_align_t))),
+        size_(AlignUp(std::max<uint64_t>(plan.size, 1), alignment_)) {
+    const auto lock = registry->system.Lock();
+    if (registry->free_numbers.empty()) {
+      registry->blocks.push_back(nullptr);
+      registry->free_numbers.reserve(registry->blocks.capacity());  // A destructor cannot fail.
+      registry->free_numbers.push_back(registry->blocks.size() - 1);
+    }
+    number_ = registry->free_numbers.back();
+    registry->free_numbers.pop_back();
+    registry->blocks[number_] = this;
+  }
+
+  ~NumberedBlock() override {
+    const auto lock = registry->system.Lock();
+    for (ThreadCopies& thread : registry->threads) {
+      if (number_ < thread.storage.size()) std::free(std::exchange(thread.storage[number_], nullptr));
+    }
+    registry->blocks[number_] = nullptr;
+    registry->free_numbers.push_back(number_);
+  }
+
+  uint32_t number() const { return number_; }
+
+  char* MakeCopy() const {
+    auto* copy = static_cast<char*>(std::aligned_alloc(alignment_, size_));
+    if (!copy) std::abort();
+    std::fill(std::ranges::copy(initial_values_, copy).out, copy + size_, 0);
+    return copy;
+  }
+
+ private:
+  const std::vector<char> initial_values_;
+  const uint64_t alignment_;
+  const uint64_t size_;
+  uint32_t number_ = 0;
+};
+
+// The destructors of other keys, and of C++'s thread-locals, may run after this one and still use
+// the variables. Setting the key again has this called once more, when they have had their turn.
+void FreeCopiesOfThread(void* value) {
+  auto& thread = *static_cast<ThreadCopies*>(value);
+  if (!std::exchange(thread.is_ending, true) && pthread_setspecific(registry->key, value) == 0) {
+    return;
+  }
+  orclink_thread_table = nullptr;
+  const auto lock = registry->system.Lock();
+  for (char* copy : thread.storage) std::free(copy);
+  registry->threads.erase(thread.place);
+}
+
+ThreadCopies& CopiesOfThisThread() {
+  if (void* value = pthread_getspecific(registry->key)) return *static_cast<ThreadCopies*>(value);
+  const auto lock = registry->system.Lock();
+  ThreadCopies& thread = registry->threads.emplace_front();
+  thread.place = registry->threads.begin();
+  if (pthread_setspecific(registry->key, &thread) != 0) std::abort();
+  return thread;
+}
+
+}  // namespace
+
+thread_local constinit ThreadTable* orclink_thread_table = nullptr;
+
+void* orclink_find_thread_local(const ThreadLocalDescriptor* descriptor) noexcept {
+  ThreadCopies& thread = CopiesOfThisThread();
+  orclink_thread_table = &thread.table;
+  const uint32_t number = descriptor->block_number;
+  if (number >= thread.storage.size() || !thread.storage[number]) {
+    auto lock = registry->system.Lock();
+    const NumberedBlock& block = *registry->blocks[number];
+    thread.storage.resize(registry->blocks.size());
+    thread.table = {thread.storage.size(), thread.storage.data()};
+    lock.unlock();
+    thread.storage[number] = block.MakeCopy();
+  }
+  return thread.storage[number] + descriptor->offset;
+}
+
+void StartThreadLocals(System& system) {
+  registry = new ThreadLocalRegistry{system};
+  if (pthread_key_create(&registry->key, FreeCopiesOfThread) != 0) {
+    Fail("the process has no pthread key left for thread-locals");
+  }
+}
+
+std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host,
+                                                    DescriptorFunctions functions) {
+  auto own = plan.has_block ? std::make_unique<NumberedBlock>(plan) : nullptr;
+  for (format::TlsPlan::Entry& entry : plan.entries) {
+    const format::TlsPlan::Use use =
+        entry.use < plan.uses.size() ? plan.uses[entry.use] : format::TlsPlan::Use();
+    if (!use.host_symbol.empty()) {
+      entry.words = {functions.for_host, host.Find(use.host_symbol, true).value_or(HostSymbol()).address};
+      continue;
+    }
+    const auto* block = use.block ? static_cast<const NumberedBlock*>(use.block) : own.get();
+    if (!block || entry.offset > UINT32_MAX) Fail("a reference to a thread-local is damaged");
+    entry.words = {functions.for_image, uint64_t{block->number()} << 32 | entry.offset};
+  }
+  return own;
+}
+
+}  // namespace orclink::os
