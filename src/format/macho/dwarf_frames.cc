@@ -54,6 +54,10 @@ void TranslateCompactEncoding(uint32_t encoding, FunctionFrame& frame) {
   }
 }
 
+AddressRange RecordsOfFunction(uint64_t fde) {
+  return {fde + 4 - ReadAs<uint32_t>(AsPointer(fde + 4)), fde + 4 + ReadAs<uint32_t>(AsPointer(fde))};
+}
+
 void FrameWriter::Add(const FunctionFrame& frame) {
   const auto append_pointer = [&](Target target) {
     relocations.push_back(

@@ -44,6 +44,9 @@ class MachOFormat final : public Format {
   void WriteHeader(char* header, AddressRange code, AddressRange data) const override;
 };
 
+// Given the address of a linked FDE, the bytes from its CIE to its end, which hold nothing else.
+AddressRange RecordsOfFunction(uint64_t fde);
+
 template <typename... Parts>
 [[noreturn]] void Damaged(const Parts&... what) {
   Fail("it is damaged: ", what...);

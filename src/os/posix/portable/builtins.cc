@@ -1,0 +1,81 @@
+// The C library's functions that need to know which module called them. It would tell by the return
+// address or by the handler's, and knows neither for an image of ours.
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <cerrno>
+#include <memory>
+
+#include "cpu/narrow_floats.h"
+#include "os/posix/portable/system.h"
+
+namespace orclink::os {
+namespace {
+
+// The exit handler does nothing. It only keeps the reference in sight of leak checkers.
+void KeepUntilExit(std::shared_ptr<void> module) {
+  PortableSystem::Get().AtExit([](void*) {}, new std::shared_ptr<void>(std::move(module)), nullptr);
+}
+
+// A fork handler cannot be taken back, so its module stays.
+int AtFork(void (*prepare)(), void (*parent)(), void (*child)(), ModuleServices* module) {
+  KeepUntilExit(module->KeepLoaded());
+  return pthread_atfork(prepare, parent, child);
+}
+
+// The same holds for these. macOS has the function only from version 15.
+int AtQuickExit(void (*handler)(), ModuleServices* module) {
+  const auto function = PortableSystem::Get().FindInRuntimes(Name("at_quick_exit"));
+  if (!function) return -1;
+  KeepUntilExit(module->KeepLoaded());
+  return AsPointer<int (*)(void (*)())>(*function)(handler);
+}
+
+struct PendingDestructor {
+  std::shared_ptr<void> module;
+  void (*destructor)(void*);
+  void* object;
+
+  static void Run(void* self) {
+    const std::unique_ptr<PendingDestructor> pending(static_cast<PendingDestructor*>(self));
+    pending->destructor(pending->object);
+    // The main thread gets here only in exit, when Python has gone and the exit handlers come next.
+    if (PortableSystem::Get().IsMainThread()) KeepUntilExit(std::move(pending->module));
+  }
+};
+
+int AtThreadExit(void (*destructor)(void*), void* object, ModuleServices* module) {
+  PortableSystem::Get().AtThreadExit(
+      PendingDestructor::Run, new PendingDestructor{module->KeepLoaded(), destructor, object});
+  return 0;
+}
+
+void* LookUpForModule(void* handle, const char* name, ModuleServices* module) {
+  // RTLD_NEXT, RTLD_DEFAULT and RTLD_SELF, as Mach-O code has them on any host.
+  constexpr int64_t kNext = -1;
+  constexpr int64_t kDefault = -2;
+  constexpr int64_t kSelf = -3;
+  const auto scope = static_cast<int64_t>(AsAddress(handle));
+  if (scope != kNext && scope != kDefault && scope != kSelf) return dlsym(handle, name);
+  if (void* address = scope == kDefault ? dlsym(RTLD_DEFAULT, name) : nullptr) return address;
+  dlerror();
+  if (const auto own = module->FindDefinition(name, /*skip_own=*/scope == kNext)) {
+    return AsPointer(*own);
+  }
+  const auto symbol = module->host().Find(Name(name), /*used_as_thread_local=*/false);
+  return symbol ? AsPointer(symbol->address) : dlsym(RTLD_DEFAULT, name);  // That sets dlerror.
+}
+
+}  // namespace
+
+std::vector<Builtin> PortableSystem::ListBuiltins() {
+  std::vector<Builtin> builtins = PosixSystem::ListBuiltins();
+  builtins.insert(builtins.end(), {{"pthread_atfork", AsAddress(&AtFork), 3},
+                                   {"at_quick_exit", AsAddress(&AtQuickExit), 1},
+                                   {"_tlv_atexit", AsAddress(&AtThreadExit), 2},
+                                   {"__cxa_thread_atexit", AsAddress(&AtThreadExit), 2},
+                                   {"dlsym", AsAddress(&LookUpForModule), 2}});
+  return builtins;
+}
+
+}  // namespace orclink::os

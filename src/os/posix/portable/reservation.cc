@@ -1,0 +1,60 @@
+// Address space for images is one anonymous mapping: the code, then the data.
+#include <sys/mman.h>
+
+#include "os/posix/portable/frame_index.h"
+#include "os/posix/portable/system.h"
+
+namespace orclink::os {
+namespace {
+
+class MappedReservation final : public Reservation {
+ public:
+  MappedReservation(uint64_t start, const ReservationRequest& request) {
+    code = {start, start + request.code_size};
+    data = {code.end, code.end + request.data_size};
+    writable_end_ = data.begin;
+  }
+  ~MappedReservation() override { munmap(AsPointer(code.begin), data.end - code.begin); }
+
+  void GrowCode(uint64_t /*end*/) override {}
+  void GrowData(uint64_t end) override {
+    Protect({writable_end_, end}, Access::kReadWrite);
+    writable_end_ = end;
+  }
+  void AddFrames(AddressRange pages, std::span<const Frame> frames) override {
+    IndexFrames(pages, frames);
+  }
+  void RemoveFrames(AddressRange pages) override {
+    if (RemoveIndexedFrames(pages)) PortableSystem::Get().ForgetFrames();
+  }
+
+ private:
+  uint64_t writable_end_ = 0;
+};
+
+}  // namespace
+
+// POSIX cannot list what is mapped, so this tries addresses, from the middle of the reach outwards.
+std::unique_ptr<Reservation> PortableSystem::Reserve(const ReservationRequest& request) {
+  constexpr uint64_t kAttempts = 64;
+  const uint64_t size = request.code_size + request.data_size;
+  const uint64_t near_size = request.code_size + request.near_data_size;
+  const AddressRange reach = request.reach;
+  if (reach.empty() || reach.size() < near_size) return nullptr;
+  const uint64_t step = (reach.size() - near_size) / kAttempts;
+  for (uint64_t attempt = 0; attempt < kAttempts; ++attempt) {
+    const uint64_t place = attempt % 2 == 0 ? (kAttempts + attempt) / 2 : (kAttempts - attempt) / 2;
+    const bool is_free = reach == AddressRange::Everything();
+    void* hint = is_free ? nullptr : AsPointer(RoundUpToPage(reach.begin + place * step));
+    const uint64_t start = AsAddress(MapForCode(hint, size));
+    if (start == 0) throw OutOfMemory("reserve " + ByteCount(size));
+    ScopeExit unmap([&] { munmap(AsPointer(start), size); });
+    if (!reach.Contains({start, start + near_size})) continue;
+    auto reservation = std::make_unique<MappedReservation>(start, request);
+    unmap.Cancel();
+    return reservation;
+  }
+  return nullptr;
+}
+
+}  // namespace orclink::os
