@@ -38,7 +38,6 @@ class MachOFormat final : public Format {
   std::string_view SelectSlice(std::string_view file) const override;
   void ForEachName(std::string_view spelling,
                    FunctionRef<void(std::string_view)> visit) const override;
-  bool CommonOverridesWeak() const override { return false; }
   std::optional<LinkerSymbol> FindLinkerSymbol(std::string_view name) const override;
   uint64_t HeaderSize() const override;
   void WriteHeader(char* header, AddressRange code, AddressRange data) const override;

@@ -38,6 +38,7 @@ void CheckSize(const char* kind, std::string_view name, uint64_t size) {
 MachOObject::MachOObject(std::string file_name, Buffer content) {
   name = std::move(file_name);
   buffer = std::move(content);
+  weak_beats_common = groups_follow_symbols = true;
   ReadCommands();
   std::vector<std::vector<Label>> labels(file_sections_.size());
   ReadSymbols(labels);

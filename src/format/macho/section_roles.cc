@@ -51,7 +51,6 @@ void Classify(Section& section, const SectionHeader& header) {
     case SectionType::kLiterals16:
     case SectionType::kLiteralPointers:
       section.role = RoleOfPlainSection(segment, name, header.flags);
-      section.is_writable = section.role == Role::kData;
       // Any section's bounds may be asked for.
       section.is_gathered = true;
       return;

@@ -41,7 +41,7 @@ namespace {
 // For an address that dyld does not know, libunwind asks the functions that were registered with it
 // (findUnwindSections in src/AddressSpace.hpp). __register_frame would not do: it searches a list
 // of all functions, and gives a frame no Mach-O header, which Apple's copy reads before it resumes
-// in a handler (llvm-project, issue 49036).
+// in a handler (llvm-project's bug 49036).
 
 constinit const mach_header_64 kHeaderOfImages = {
     .magic = MH_MAGIC_64, .cputype = CPU_TYPE_ARM64, .filetype = MH_DYLIB};
@@ -146,8 +146,7 @@ System& System::Create(std::function<void()> in_forked_child) {
   return *new MacSystem(std::move(in_forked_child));
 }
 
-// Apple's "Porting just-in-time compilers to Apple silicon" asks for this call, and no more, before
-// new code runs.
+// <libkern/OSCacheControl.h> asks for this call between writing instructions and running them.
 void SealCode(AddressRange pages) {
   Protect(pages, Access::kReadExecute);
   sys_icache_invalidate(AsPointer(pages.begin), pages.size());

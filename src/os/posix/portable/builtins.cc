@@ -3,10 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include <cerrno>
 #include <memory>
 
-#include "cpu/narrow_floats.h"
 #include "os/posix/portable/system.h"
 
 namespace orclink::os {
@@ -44,7 +42,7 @@ struct PendingDestructor {
   }
 };
 
-int AtThreadExit(void (*destructor)(void*), void* object, ModuleServices* module) {
+int AddThreadDestructor(void (*destructor)(void*), void* object, ModuleServices* module) {
   PortableSystem::Get().AtThreadExit(
       PendingDestructor::Run, new PendingDestructor{module->KeepLoaded(), destructor, object});
   return 0;
@@ -72,8 +70,8 @@ std::vector<Builtin> PortableSystem::ListBuiltins() {
   std::vector<Builtin> builtins = PosixSystem::ListBuiltins();
   builtins.insert(builtins.end(), {{"pthread_atfork", AsAddress(&AtFork), 3},
                                    {"at_quick_exit", AsAddress(&AtQuickExit), 1},
-                                   {"_tlv_atexit", AsAddress(&AtThreadExit), 2},
-                                   {"__cxa_thread_atexit", AsAddress(&AtThreadExit), 2},
+                                   {"_tlv_atexit", AsAddress(&AddThreadDestructor), 2},
+                                   {"__cxa_thread_atexit", AsAddress(&AddThreadDestructor), 2},
                                    {"dlsym", AsAddress(&LookUpForModule), 2}});
   return builtins;
 }

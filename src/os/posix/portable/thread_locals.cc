@@ -60,6 +60,11 @@ class NumberedBlock final : public format::TlsBlock, NoCopy {
 
   uint32_t number() const { return number_; }
 
+  uint64_t AddressInThisThread() const override {
+    const ThreadLocalDescriptor start{.block_number = number_};
+    return AsAddress(orclink_find_thread_local(&start));
+  }
+
   char* MakeCopy() const {
     auto* copy = static_cast<char*>(std::aligned_alloc(alignment_, size_));
     if (!copy) std::abort();
