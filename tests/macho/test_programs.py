@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from unittest import mock
 
 import pytest
 from kit import CLANG, build, programs
@@ -73,7 +74,8 @@ DIGEST = f"""
 
 def sources_of(seed):
     """The generator's program, less what the two formats' linkers settle differently."""
-    sources = [source for source, *_ in programs.random_sources(seed)]
+    with mock.patch.object(programs, "c", lambda source, *_: source):
+        sources = programs.random_program(seed)
     # A common symbol beats a weak definition in ELF, and loses to it in Mach-O.
     for name in re.findall(r"\(weak\)\) uint64_t (gen_v\d+) =", "".join(sources)):
         sources = [source.replace(f"\nuint64_t {name};", "") for source in sources]

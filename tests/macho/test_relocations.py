@@ -14,7 +14,7 @@ def function(body):
 
 
 @pytest.mark.parametrize(
-    "load",
+    "access",
     [
         "add x0, x0, {0}\n ldrb w0, [x0]",
         "ldrb w0, [x0, {0}]",
@@ -24,8 +24,8 @@ def function(body):
         "ldr q0, [x0, {0}]\n fmov w0, s0",
     ],
 )
-def test_page_and_offset_with_an_addend(load):
-    body = f"adrp x0, _table@PAGE + 5008\n {load.format('_table@PAGEOFF + 5008')}\n ret"
+def test_page_and_offset_with_an_addend(access):
+    body = f"adrp x0, _table@PAGE + 5008\n {access.format('_table@PAGEOFF + 5008')}\n ret"
     assert run(function(body), TABLE) == 7
 
 

@@ -205,7 +205,7 @@ def test_dso_handle_is_a_mach_header():
 def test_constructors_and_destructors_run_in_order():
     def noisy(name):
         return cxx(f"""
-            static struct Noisy {{ Noisy() {{ puts("+{name}"); }} ~Noisy() {{ puts("-{name}"); }} }} it;
+            static struct {name} {{ {name}() {{ puts("+{name}"); }} ~{name}() {{ puts("-{name}"); }} }} it;
         """)
 
     main = c("""
