@@ -66,7 +66,8 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
       report(reported.emplace(named(error)));
       reported.reset();
     }));
-    link_.Place(image_.memory.code, image_.memory.data, image_.definitions);
+    link_.Place(image_.memory.code, image_.memory.data, image_.definitions,
+                image_.memory.space().image_base);
     link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin),
                &MoveSection);
     os::HostScope& host = instance_.host();
@@ -191,8 +192,10 @@ void Transaction::Construct() {
     auto* slot = AsPointer<uint64_t*>(address);
     if (*slot == environment_.lazy_resolver) process.system.ResolveIndirectFunction(slot);
   }
-  for (const uint64_t constructor : initializers_.constructors)
-    process.system.RunConstructor(constructor);
+  process.system.Start(instance_, link_.layout().image_base, initializers_.callbacks, [&] {
+    for (const uint64_t constructor : initializers_.constructors)
+      process.system.RunConstructor(constructor);
+  });
   unfinished_destructors_ = {};
 }
 

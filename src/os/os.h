@@ -108,6 +108,7 @@ class Reservation : NoCopy {
 
   AddressRange code;
   AddressRange data;
+  uint64_t image_base = 0;  // If not 0, its images' relative addresses count from here.
 };
 
 // ---- The host's symbols ----
@@ -116,6 +117,7 @@ struct HostSymbol {
   uint64_t address = 0;
   bool is_thread_local = false;  // Then the address means nothing.
   bool is_deferred = false;      // Its library is not open yet: see HostScope::OpenBoundTo.
+  bool is_function = false;      // Set only if the format imports functions as stubs.
 };
 
 // A definition that a module offers to the libraries that it names.
@@ -152,6 +154,8 @@ class HostScope : NoCopy {
   }
   // The library that Find takes `name` from, for reports.
   virtual std::string SupplierOf(std::string_view name) = 0;
+  // Adds a library that an object asks for, if it exists. Returns its path if it is an archive.
+  virtual std::string AddDefaultLibrary(std::string_view /*name*/) { return ""; }
 
   std::vector<std::string> libraries;  // The shared ones, as another module would name them.
   std::vector<std::string> archives;   // The paths of those that turned out to be static.
@@ -270,6 +274,12 @@ class System : NoCopy {
   // first starts as the address of this code, which resolves the slot and then jumps.
   virtual uint64_t LazyResolverAddress() const { return 0; }
   virtual void ResolveIndirectFunction(uint64_t* /*slot*/) {}
+  // Does what the C runtime would do around an image's constructors.
+  virtual void Start(ModuleServices& /*module*/, uint64_t /*image_base*/,
+                     std::span<const format::Callback> /*callbacks*/,
+                     FunctionRef<void()> run_constructors) {
+    run_constructors();
+  }
   virtual void RunConstructor(uint64_t address) = 0;
   // Registers a handler with the C library's exit. False if there is no memory for it. With no
   // owner, it also runs if the system finalises this library without running the others.
