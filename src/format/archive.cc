@@ -56,6 +56,7 @@ Archive::Archive(const Format& format, std::string name, Buffer buffer, MemberRe
   std::string_view long_names;
   std::string_view index;
   size_t index_word_size = 0;
+  auto read_index = &Archive::ReadIndex;
   for (uint64_t offset = kMagicSize; offset < bytes().size();) {
     const std::string_view header = Slice(bytes(), offset, kMemberHeaderSize);
     if (header.size() < kMemberHeaderSize || !header.ends_with("`\n")) {
@@ -76,13 +77,17 @@ Archive::Archive(const Format& format, std::string name, Buffer buffer, MemberRe
     } else if ((field == "/" || field == "/SYM64/") && index_word_size == 0) {
       index = content;
       index_word_size = field == "/" ? 4 : 8;
-    } else if (!is_table && !member_name.starts_with("__.SYMDEF")) {
+    } else if (member_name.starts_with("__.SYMDEF")) {
+      index = content;
+      index_word_size = member_name.starts_with("__.SYMDEF_64") ? 8 : 4;
+      read_index = &Archive::ReadBsdIndex;
+    } else if (!is_table) {
       if (is_thin) content = thin_members_.emplace_back(read_member(member_name)).bytes;
       members_.push_back({this, member_name, offset, content});
     }
     offset = AlignUp(offset + kMemberHeaderSize + size, 2);
   }
-  index_word_size != 0 ? ReadIndex(index, index_word_size) : BuildIndex();
+  index_word_size != 0 ? (this->*read_index)(index, index_word_size) : BuildIndex();
 }
 
 // A count, that many offsets of members, then that many names. The numbers are big-endian.
@@ -95,15 +100,32 @@ void Archive::ReadIndex(std::string_view table, size_t word_size) {
   std::string_view names = table.substr((count + 1) * word_size);
   index_.Reserve(count);
   for (uint64_t entry = 1; entry <= count; ++entry) {
-    const auto member = std::ranges::lower_bound(members_, word(entry), {}, &Member::offset);
-    const size_t length = names.find('\0');
-    if (member == members_.end() || member->offset != word(entry) || length == names.npos) {
-      DamagedArchive("its symbol index names a member that is not there");
-    }
-    format_.ForEachName(names.substr(0, length),
-                        [&](std::string_view symbol) { AddToIndex(symbol, *member); });
-    names.remove_prefix(length + 1);
+    names.remove_prefix(AddIndexEntry(names, word(entry)) + 1);
   }
+}
+
+// The size of a list, that list of a name's offset and a member's, the size of the names, and those.
+void Archive::ReadBsdIndex(std::string_view table, size_t word_size) {
+  const auto word = [&](uint64_t at) -> uint64_t {
+    if (at >= table.size() / word_size) DamagedArchive("its symbol index is cut short");
+    const char* bytes = &table[at * word_size];
+    return word_size == 8 ? ReadAs<uint64_t>(bytes) : ReadAs<uint32_t>(bytes);
+  };
+  const uint64_t end = 1 + word(0) / word_size;
+  const std::string_view names = Slice(table, (end + 1) * word_size, word(end));
+  for (uint64_t at = 1; at < end; at += 2) AddIndexEntry(Slice(names, word(at)), word(at + 1));
+}
+
+// For the first of `names`, whose length it returns.
+size_t Archive::AddIndexEntry(std::string_view names, uint64_t member_offset) {
+  const auto member = std::ranges::lower_bound(members_, member_offset, {}, &Member::offset);
+  const size_t length = names.find('\0');
+  if (member == members_.end() || member->offset != member_offset || length == names.npos) {
+    DamagedArchive("its symbol index names a member that is not there");
+  }
+  format_.ForEachName(names.substr(0, length),
+                      [&](std::string_view symbol) { AddToIndex(symbol, *member); });
+  return length;
 }
 
 void Archive::BuildIndex() {

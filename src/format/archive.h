@@ -45,6 +45,8 @@ class Archive : NoCopy {
 
  private:
   void ReadIndex(std::string_view table, size_t word_size);
+  void ReadBsdIndex(std::string_view table, size_t word_size);
+  size_t AddIndexEntry(std::string_view names, uint64_t member_offset);
   void BuildIndex();
   void AddToIndex(std::string_view symbol, const Member& member);
 

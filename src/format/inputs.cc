@@ -10,6 +10,7 @@ namespace orclink::format {
 
 void Inputs::Add(const Format& format, std::string name, Buffer buffer, bool whole_archive,
                  Archive::MemberReader read_member) {
+  buffer.bytes = format.SelectSlice(buffer.bytes);
   if (!Archive::HasMagic(buffer.bytes)) {
     objects.push_back(format.Parse(std::move(name), std::move(buffer)));
     return;

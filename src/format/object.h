@@ -64,6 +64,7 @@ struct Section {
 
 struct Symbol {
   enum class Kind : uint8_t { kUndefined, kInSection, kAbsolute, kCommon };
+  // A common symbol beats a weak definition, unless it is weak itself, as all of Mach-O's are.
   enum class Binding : uint8_t { kLocal, kWeak, kGlobal };
   // An indirect function (IFUNC) is a resolver that returns the address of the real one.
   enum class Type : uint8_t {
@@ -198,6 +199,9 @@ class Format {
   virtual std::unique_ptr<Object> Parse(std::string name, Buffer buffer) const = 0;
   // Throws that same error, if the first 512 bytes of a file are enough to tell.
   virtual void CheckStart(std::string_view start) const = 0;
+
+  // This CPU's part of a file that holds an object or an archive for each of several.
+  virtual std::string_view SelectSlice(std::string_view file) const { return file; }
 
   // The names that a definition answers to, given how an archive's index spells it.
   virtual void ForEachName(std::string_view spelling,

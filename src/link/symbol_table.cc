@@ -12,17 +12,19 @@ namespace {
 using Binding = format::Symbol::Binding;
 using Kind = format::Symbol::Kind;
 
-enum class Strength : uint8_t { kNone, kWeak, kCommon, kStrong };
+enum class Strength : uint8_t { kNone, kWeakCommon, kWeak, kCommon, kStrong };
 
 Strength StrengthOf(const Symbol& symbol) {
-  if (symbol.origin == Symbol::Origin::kCommon) return Strength::kCommon;
+  if (symbol.origin == Symbol::Origin::kCommon)
+    return symbol.is_weak ? Strength::kWeakCommon : Strength::kCommon;
   if (symbol.origin == Symbol::Origin::kEarlierLink) return Strength::kStrong;
   if (symbol.origin != Symbol::Origin::kObject) return Strength::kNone;
   return symbol.is_weak ? Strength::kWeak : Strength::kStrong;
 }
 
 Strength StrengthOf(const format::Symbol& entry) {
-  if (entry.kind == Kind::kCommon) return Strength::kCommon;
+  if (entry.kind == Kind::kCommon)
+    return entry.binding == Binding::kWeak ? Strength::kWeakCommon : Strength::kCommon;
   return entry.binding == Binding::kGlobal ? Strength::kStrong : Strength::kWeak;
 }
 
@@ -174,7 +176,7 @@ void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Sy
       any_group_is_replaced_ && IsReplaced(symbol.chunk) ? Strength::kNone : StrengthOf(symbol);
   const Strength offered = StrengthOf(entry);
   // Code that is already linked cannot be pointed at a larger variable.
-  const bool outgrows = symbol.foreign && offered == Strength::kCommon && entry.size > symbol.size;
+  const bool outgrows = symbol.foreign && entry.kind == Kind::kCommon && entry.size > symbol.size;
   if ((held == Strength::kStrong && offered == Strength::kStrong) || outgrows) {
     Symbol second;
     second.DefineAs(file, entry);
@@ -183,7 +185,7 @@ void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Sy
     duplicates_ +=
         Concat("\n  ", Demangled(entry.name), "\n    defined in ", DescribeDefinition(symbol),
                "\n    defined again in ", DescribeDefinition(second));
-  } else if (held == Strength::kCommon && offered == Strength::kCommon) {
+  } else if (symbol.origin == Symbol::Origin::kCommon && entry.kind == Kind::kCommon) {
     symbol.value = std::max(symbol.value, entry.value);
     symbol.size = std::max(symbol.size, entry.size);
     symbol.is_far &= entry.is_far;
