@@ -28,8 +28,12 @@ target_link_libraries(orclink_core PRIVATE orclink_loader)
 # Each system's file adds its object format and its folder of src/os, and defines orclink_tvm_ffi.
 ask_python(ORCLINK_TVM_FFI_ROOT
   "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])")
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+if(ORCLINK_MACHO_RUNNER)
+  include(tests/macho/runner/runner.cmake)
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   include(cmake/linux.cmake)
+elseif(APPLE)
+  include(cmake/macos.cmake)
 elseif(WIN32)
   include(cmake/windows.cmake)
 else()

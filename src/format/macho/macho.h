@@ -11,7 +11,7 @@
 // around weak definitions only, and makes each of them a group.
 //
 // A thread-local's symbol names a descriptor, which in turn points to the initial value. Here the
-// symbol is moved to that value, and the descriptor is made in the GOT, as for ELF's TLSDESC.
+// symbol is moved to that value, and the system makes a descriptor of its own.
 //
 // Most functions have a 32-bit compact unwind encoding in place of a DWARF record. Both kinds are
 // rewritten as DWARF in a section that this front end makes up: see unwind.cc.
@@ -53,6 +53,9 @@ template <typename... Parts>
 
 // The name for a global symbol that lacks C's leading underscore, and so differs from every C name.
 std::string NameOutsideC(std::string_view spelling);
+
+// For a name that NameOutsideC made of section$start$ or section$end$.
+std::optional<LinkerSymbol> FindSectionBound(std::string_view name);
 
 // A section as the file has it, before it is cut.
 struct FileSection {
@@ -109,6 +112,7 @@ class MachOObject final : public Object {
     return ReadAs<SymbolEntry>(&symbol_entries_[symbol * sizeof(SymbolEntry)]);
   }
   void AddAliases();
+  void AddSectionsForBounds();
 
   // pieces.cc
   void Cut(FileSection& whole, std::span<Label> labels, bool may_cut);

@@ -86,6 +86,8 @@ std::unique_ptr<Object> MachOFormat::Parse(std::string name, Buffer buffer) cons
 // "section$start$__DATA$__list" gets the section's own name, "__DATA,__list". Any other name is led
 // by the byte 1, as in LLVM's IR.
 std::string NameOutsideC(std::string_view spelling) {
+  // Each is copied, and any number of symbols may share their bytes in the file.
+  if (spelling.size() > 4 * kKiB) Fail("a name with no leading underscore is longer than 4 KiB");
   for (const std::string_view prefix : {"section$start$", "section$end$"}) {
     if (!spelling.starts_with(prefix)) continue;
     const auto [segment, section] = Split(spelling.substr(prefix.size()), '$');
@@ -99,19 +101,18 @@ void MachOFormat::ForEachName(std::string_view spelling,
   spelling.starts_with('_') ? visit(spelling.substr(1)) : visit(NameOutsideC(spelling));
 }
 
-std::optional<LinkerSymbol> MachOFormat::FindLinkerSymbol(std::string_view name) const {
+std::optional<LinkerSymbol> FindSectionBound(std::string_view name) {
   using enum LinkerSymbol::Kind;
-  // The bounds of a section that no object has are equal.
-  if (ConsumePrefix(name, "section$start$")) {
-    return LinkerSymbol{.kind = kSectionStart, .section = name, .may_be_absent = true};
-  }
-  if (ConsumePrefix(name, "section$end$")) {
-    return LinkerSymbol{.kind = kSectionEnd, .section = name, .may_be_absent = true};
-  }
+  if (ConsumePrefix(name, "section$start$")) return LinkerSymbol{kSectionStart, name};
+  if (ConsumePrefix(name, "section$end$")) return LinkerSymbol{kSectionEnd, name};
+  return std::nullopt;
+}
+
+std::optional<LinkerSymbol> MachOFormat::FindLinkerSymbol(std::string_view name) const {
   constexpr auto kHeaderNames = std::to_array<std::string_view>(
       {"__dso_handle", "_mh_dylib_header", "_mh_bundle_header", "\1segment$start$__TEXT"});
-  if (std::ranges::find(kHeaderNames, name) != kHeaderNames.end()) return LinkerSymbol{kHeader};
-  return std::nullopt;
+  if (std::ranges::find(kHeaderNames, name) != kHeaderNames.end()) return LinkerSymbol{LinkerSymbol::Kind::kHeader};
+  return FindSectionBound(name);
 }
 
 uint64_t MachOFormat::HeaderSize() const { return sizeof(ImageHeader); }

@@ -38,7 +38,6 @@ void CheckSize(const char* kind, std::string_view name, uint64_t size) {
 MachOObject::MachOObject(std::string file_name, Buffer content) {
   name = std::move(file_name);
   buffer = std::move(content);
-  weak_beats_common = groups_follow_symbols = true;
   ReadCommands();
   std::vector<std::vector<Label>> labels(file_sections_.size());
   ReadSymbols(labels);
@@ -59,6 +58,7 @@ MachOObject::MachOObject(std::string file_name, Buffer content) {
   }
   ConvertUnwindInformation();
   AddAliases();
+  AddSectionsForBounds();
 }
 
 void MachOObject::ReadCommands() {
@@ -173,7 +173,7 @@ void MachOObject::ReadSymbol(uint32_t index, std::vector<std::vector<Label>>& la
   } else {
     // An undefined symbol with a value is a common symbol of that size. Without an alignment of its
     // own it is aligned to its size, up to the 32 KiB that the field could ask for.
-    bind(false);
+    bind(/*is_weak=*/true);
     CheckSize("common symbol ", symbol.name, entry.value);
     const unsigned log2 = entry.log2_common_alignment();
     symbol.kind = Symbol::Kind::kCommon;
@@ -198,6 +198,18 @@ void MachOObject::AddAliases() {
     if (entry.type & SymbolEntry::kDebugBits || entry.kind() != SymbolEntry::Kind::kAlias) continue;
     weak_aliases.push_back({index, static_cast<uint32_t>(symbols.size())});
     symbols.push_back({.name = ReadName(entry.value, true), .binding = Symbol::Binding::kGlobal});
+  }
+}
+
+// A section's bounds exist, and are equal, even if no object has that section.
+void MachOObject::AddSectionsForBounds() {
+  for (const Symbol& symbol : symbols) {
+    const auto bound = FindSectionBound(symbol.name);
+    if (!bound || symbol.kind != Symbol::Kind::kUndefined) continue;
+    Section section{.name = bound->section};
+    Classify(section, {});
+    sections.push_back(section);
+    pieces_.push_back({.is_decoded = true});
   }
 }
 

@@ -28,7 +28,7 @@ void MachOObject::Cut(FileSection& whole, std::span<Label> labels, bool may_cut)
   const uint64_t size = whole.header.size;
   Section model{.name = whole.name, .alignment = 1U << whole.header.log2_alignment};
   Classify(model, whole.header);
-  may_cut &= model.is_gathered;
+  may_cut &= model.role == Role::kCode || model.role == Role::kConstants || model.role == Role::kData;
   const Symbol::Type type = TypeOfSymbolsIn(model.role);
 
   // Once a piece before it is dropped, a piece keeps only the alignment that its offset has.

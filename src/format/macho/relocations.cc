@@ -31,10 +31,9 @@ constexpr auto kInstructionTypes = std::to_array<RelocationType>({
     {"ARM64_RELOC_GOT_LOAD_PAGE21", kGotEntry, kPage, true},
     {"ARM64_RELOC_GOT_LOAD_PAGEOFF12", kGotEntry, kPageOffset, true},
     {},
-    // The code loads a pointer to the descriptor. The GOT entry is the descriptor itself, so the
-    // load becomes an addition, as it does under Apple's linker.
+    // The GOT entry's first word points to the descriptor.
     {"ARM64_RELOC_TLVP_LOAD_PAGE21", kTlsDescriptorEntry, kPage, true},
-    {"ARM64_RELOC_TLVP_LOAD_PAGEOFF12", kTlsDescriptorEntry, {Origin::kZero, Field::kLoadToAdd, 4}, true},
+    {"ARM64_RELOC_TLVP_LOAD_PAGEOFF12", kTlsDescriptorEntry, kPageOffset, true},
 });
 
 constexpr RelocationType kShortPointer = {"ARM64_RELOC_UNSIGNED", kSymbol,

@@ -40,6 +40,7 @@ void Classify(Section& section, const SectionHeader& header) {
     Fail("section ", Printable(section.name), " must be registered with the Objective-C or Swift ",
          "runtime; link the object into a shared library, and pass that in libraries=");
   }
+  section.is_gathered = true;  // Its bounds may be asked for.
   switch (header.type()) {
     case SectionType::kRegular:
     case SectionType::kZeroFill:
@@ -51,8 +52,6 @@ void Classify(Section& section, const SectionHeader& header) {
     case SectionType::kLiterals16:
     case SectionType::kLiteralPointers:
       section.role = RoleOfPlainSection(segment, name, header.flags);
-      // Any section's bounds may be asked for.
-      section.is_gathered = true;
       return;
     case SectionType::kConstructors:
     case SectionType::kConstructorOffsets:
@@ -64,6 +63,7 @@ void Classify(Section& section, const SectionHeader& header) {
     case SectionType::kThreadData:
     case SectionType::kThreadZeroFill:
       section.role = Role::kThreadLocal;
+      section.is_gathered = false;
       return;
     case SectionType::kThreadDescriptors:
       return;

@@ -1,4 +1,4 @@
-// The functions of Apple's C library that compilers call on their own, and that glibc lacks.
+// What Mach-O code expects of Apple's C library, and glibc lacks.
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
@@ -60,5 +60,22 @@ asm(R"(
     .globl __chkstk_darwin
     .type __chkstk_darwin, %function
 __chkstk_darwin:
+    ret
+)");
+
+// Mach-O code can use this as `extern __thread int runner_thread_local`, which starts as 11. As in a
+// dylib, the symbol is a descriptor. Its function keeps every register, as the caller expects.
+extern "C" {
+thread_local int runner_variable = 11;
+void RunnerVariableAddress();
+[[gnu::visibility("default")]] void (*runner_thread_local)() = RunnerVariableAddress;
+}
+asm(R"(
+    .text
+    .p2align 2
+RunnerVariableAddress:
+    mrs x0, tpidr_el0
+    add x0, x0, #:tprel_hi12:runner_variable
+    add x0, x0, #:tprel_lo12_nc:runner_variable
     ret
 )");

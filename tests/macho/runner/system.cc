@@ -11,22 +11,9 @@
 
 #include "os/posix/portable/frame_index.h"
 
-// Mach-O code can use this as `extern __thread int runner_thread_local`, which starts as 11. As in a
-// dylib, the symbol is a descriptor. Its function keeps every register, as the caller expects.
-extern "C" {
-thread_local int runner_variable = 11;
-void RunnerVariableAddress();
-[[gnu::visibility("default")]] void (*runner_thread_local)() = RunnerVariableAddress;
-}
-asm(R"(
-    .text
-    .p2align 2
-RunnerVariableAddress:
-    mrs x0, tpidr_el0
-    add x0, x0, #:tprel_hi12:runner_variable
-    add x0, x0, #:tprel_lo12_nc:runner_variable
-    ret
-)");
+// lib_system.cc's one thread-local.
+extern "C" void (*runner_thread_local)();
+extern "C" void* __dso_handle;
 
 namespace orclink::os {
 namespace {
@@ -45,7 +32,7 @@ class RunnerSystem final : public PortableSystem {
     return address == AsAddress(&runner_thread_local);
   }
   void AtThreadExit(Handler handler, void* argument) override {
-    abi::__cxa_thread_atexit(handler, argument, &runner_thread_local);
+    abi::__cxa_thread_atexit(handler, argument, &__dso_handle);
   }
   bool IsMainThread() override { return gettid() == getpid(); }
   void RunConstructor(uint64_t address) override { AsPointer<void (*)()>(address)(); }
@@ -94,3 +81,12 @@ extern "C" [[gnu::visibility("default")]] const void* _Unwind_Find_FDE(void* add
 }
 
 }  // namespace orclink::os
+
+// os/posix/demangle.cc would need LLVM's library for AArch64.
+std::string orclink::Demangled(std::string_view symbol) {
+  const std::string name(symbol);
+  const std::unique_ptr<char, void (*)(void*)> text(
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
+      std::free);
+  return Printable(text ? text.get() : name);
+}

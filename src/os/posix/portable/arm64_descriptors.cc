@@ -1,4 +1,4 @@
-// The functions that arm64 code calls to find a thread-local, by Apple's convention.
+// The function that arm64 code calls to find a thread-local, by Apple's convention.
 //
 // x0 brings the descriptor and returns the address. Compilers assume that the call changes nothing
 // else but x16, x17, x30 and the flags: dyld's libdyld/threadLocalHelpers.s says so. An ordinary
@@ -35,7 +35,7 @@
 
 // clang-format off
 asm(".text\n"
-    FUNCTION(orclink_image_descriptor) R"(
+    FUNCTION(orclink_descriptor_function) R"(
     .cfi_startproc
     stp x29, x30, [sp, #-32]!
     .cfi_def_cfa_offset 32
@@ -102,26 +102,7 @@ asm(".text\n"
     ldp x2, x3, [sp], #16
     b 1b
     .cfi_endproc
-)"
-    // dlsym gives the address of the host's own descriptor, so this passes the call on to that.
-    FUNCTION(orclink_host_descriptor) R"(
-    ldr x0, [x0, #8]
-    cbz x0, 1f
-    ldr x16, [x0]
-    br x16
-1:  ret
 )");
 // clang-format on
-
-namespace orclink::os {
-
-extern "C" [[gnu::visibility("hidden")]] void orclink_image_descriptor();
-extern "C" [[gnu::visibility("hidden")]] void orclink_host_descriptor();
-
-DescriptorFunctions Arm64DescriptorFunctions() {
-  return {AsAddress(&orclink_image_descriptor), AsAddress(&orclink_host_descriptor)};
-}
-
-}  // namespace orclink::os
 
 #endif

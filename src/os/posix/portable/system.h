@@ -37,9 +37,11 @@ class PortableSystem : public PosixSystem {
   std::optional<uint64_t> FindInRuntimes(Name name) override;
   bool IsAllocatorFunction(Name name) override;
   std::vector<Builtin> ListBuiltins() override;
+  bool IsArithmeticHelper(std::string_view name) override;
   std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan, HostScope& host,
                                                        bool may_be_shared) override;
   std::string NameHostFunction(uint64_t address) override;
+  std::string NameFileHolding(uint64_t address) override;
 
   // What dlsym finds through `handle`, or null. The library that it lies in then stays open.
   const LibrarySymbol* LookUp(void* handle, std::string_view name);

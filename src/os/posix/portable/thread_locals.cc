@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <list>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -32,7 +33,7 @@ struct ThreadLocalRegistry {
 
 ThreadLocalRegistry* registry = nullptr;
 
-class NumberedBlock final : public format::TlsBlock, NoCopy {
+class NumberedBlock : NoCopy {
  public:
   explicit NumberedBlock(const format::TlsPlan& plan)
       : initial_values_(plan.initial_values),
@@ -49,7 +50,7 @@ class NumberedBlock final : public format::TlsBlock, NoCopy {
     registry->blocks[number_] = this;
   }
 
-  ~NumberedBlock() override {
+  ~NumberedBlock() {
     const auto lock = registry->system.Lock();
     for (ThreadCopies& thread : registry->threads) {
       if (number_ < thread.storage.size()) std::free(std::exchange(thread.storage[number_], nullptr));
@@ -59,11 +60,6 @@ class NumberedBlock final : public format::TlsBlock, NoCopy {
   }
 
   uint32_t number() const { return number_; }
-
-  uint64_t AddressInThisThread() const override {
-    const ThreadLocalDescriptor start{.block_number = number_};
-    return AsAddress(orclink_find_thread_local(&start));
-  }
 
   char* MakeCopy() const {
     auto* copy = static_cast<char*>(std::aligned_alloc(alignment_, size_));
@@ -77,6 +73,17 @@ class NumberedBlock final : public format::TlsBlock, NoCopy {
   const uint64_t alignment_;
   const uint64_t size_;
   uint32_t number_ = 0;
+};
+
+struct ImageThreadLocals final : format::TlsBlock {
+  uint64_t AddressInThisThread() const override {
+    if (!block) return 0;
+    const ThreadLocalDescriptor start{.block_number = block->number()};
+    return AsAddress(orclink_find_thread_local(&start));
+  }
+
+  std::optional<NumberedBlock> block;
+  std::vector<ThreadLocalDescriptor> descriptors;
 };
 
 // The destructors of other keys, and of C++'s thread-locals, may run after this one and still use
@@ -127,19 +134,23 @@ void StartThreadLocals(System& system) {
   }
 }
 
-std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host,
-                                                    DescriptorFunctions functions) {
-  auto own = plan.has_block ? std::make_unique<NumberedBlock>(plan) : nullptr;
+std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host) {
+  auto own = std::make_unique<ImageThreadLocals>();
+  if (plan.has_block) own->block.emplace(plan);
+  own->descriptors.reserve(plan.entries.size());  // So that they never move.
   for (format::TlsPlan::Entry& entry : plan.entries) {
     const format::TlsPlan::Use use =
         entry.use < plan.uses.size() ? plan.uses[entry.use] : format::TlsPlan::Use();
     if (!use.host_symbol.empty()) {
-      entry.words = {functions.for_host, host.Find(use.host_symbol, true).value_or(HostSymbol()).address};
+      // For a library's variable, dlsym gives the library's own descriptor.
+      entry.words[0] = host.Find(use.host_symbol, true).value_or(HostSymbol()).address;
       continue;
     }
-    const auto* block = use.block ? static_cast<const NumberedBlock*>(use.block) : own.get();
+    const auto& block = (use.block ? static_cast<const ImageThreadLocals*>(use.block) : own.get())->block;
     if (!block || entry.offset > UINT32_MAX) Fail("a reference to a thread-local is damaged");
-    entry.words = {functions.for_image, uint64_t{block->number()} << 32 | entry.offset};
+    own->descriptors.push_back({AsAddress(&orclink_descriptor_function),
+                                static_cast<uint32_t>(entry.offset), block->number()});
+    entry.words[0] = AsAddress(&own->descriptors.back());
   }
   return own;
 }

@@ -5,8 +5,8 @@
 // when the thread ends or the image is unloaded. One key serves all images, because macOS has only
 // about 500.
 //
-// Code reaches a variable through a descriptor in its GOT: a function, which it calls with the
-// descriptor's address, and a word for that function's use.
+// Code reaches a variable through a descriptor, to which its GOT points: a function, which it calls
+// with the descriptor's address, and data for that function's use.
 #pragma once
 
 #include <cstdint>
@@ -28,23 +28,15 @@ struct ThreadTable {
   char** copies = nullptr;
 };
 
-// The functions for descriptors. They keep the registers that the CPU's ABI says they do.
-struct DescriptorFunctions {
-  uint64_t for_image = 0;
-  // Its descriptor's second word is what dlsym gave for a variable of the host's, or 0.
-  uint64_t for_host = 0;
-};
-
-// These follow Apple's convention. Only an AArch64 build has them.
-DescriptorFunctions Arm64DescriptorFunctions();
-
 // Call it once, before CreateDescriptors.
 void StartThreadLocals(System& system);
 
-std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host,
-                                                    DescriptorFunctions functions);
+// The result owns the descriptors, and the image's block if it has one.
+std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host);
 
 extern "C" {
+// What a descriptor points to. It has a calling convention of its own: see arm64_descriptors.cc.
+[[gnu::visibility("hidden")]] void orclink_descriptor_function();
 // This thread's table, or null. It is only a quicker way to the pthread key's value.
 [[gnu::visibility("hidden")]] extern thread_local constinit ThreadTable* orclink_thread_table;
 // The variable's address on this thread. It ends the process if there is no memory for the copy,
