@@ -3,6 +3,7 @@
 set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_VERSION 23)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
+set(CMAKE_OSX_DEPLOYMENT_TARGET 14.0 CACHE STRING "")
 set(CMAKE_C_COMPILER clang-22)
 set(CMAKE_CXX_COMPILER clang++-22)
 set(CMAKE_C_COMPILER_TARGET arm64-apple-macos)
@@ -10,6 +11,7 @@ set(CMAKE_CXX_COMPILER_TARGET arm64-apple-macos)
 set(CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-22 CACHE FILEPATH "")
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 set(CMAKE_SHARED_LINKER_FLAGS_INIT -fuse-ld=lld)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -fuse-ld=lld)
 
 # A function that is newer than the deployment target would be missing when the library is opened.
 set(CMAKE_CXX_FLAGS_INIT "-Werror=unguarded-availability-new")

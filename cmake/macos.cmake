@@ -1,0 +1,35 @@
+# macOS 14 or later on arm64: Mach-O objects, and libSystem. A cross build sets LLVM_DIR and
+# ORCLINK_TVM_FFI_ROOT.
+set(architectures "${CMAKE_OSX_ARCHITECTURES}")
+if(NOT architectures)
+  set(architectures "${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+if(NOT architectures STREQUAL "arm64")
+  message(FATAL_ERROR "On macOS, orclink supports only arm64, not ${architectures}")
+endif()
+add_folders(orclink_loader format/macho os/posix os/posix/portable os/macos)
+target_compile_options(orclink_loader PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
+
+# Of LLVM, only the demangler is needed, and it depends on no other library.
+ask_python(LLVM_DIR "import mlc_llvm_static as llvm; print(llvm.get_cmake_dir())")
+cmake_path(SET llvm_prefix NORMALIZE "${LLVM_DIR}/../../..")
+target_include_directories(orclink_loader SYSTEM PUBLIC "${llvm_prefix}/include")
+# LLVM's headers must agree with its library, which is built without assertions.
+target_compile_definitions(orclink_loader PUBLIC NDEBUG)
+target_link_libraries(orclink_loader PUBLIC "${llvm_prefix}/lib/libLLVMDemangle.a")
+install(DIRECTORY "${llvm_prefix}/../licenses/" DESTINATION licenses OPTIONAL)
+
+add_library(orclink_tvm_ffi SHARED IMPORTED)
+set_target_properties(orclink_tvm_ffi PROPERTIES
+  IMPORTED_LOCATION "${ORCLINK_TVM_FFI_ROOT}/lib/libtvm_ffi.dylib"
+  IMPORTED_SONAME @rpath/libtvm_ffi.dylib
+  INTERFACE_INCLUDE_DIRECTORIES "${ORCLINK_TVM_FFI_ROOT}/include")
+
+# Only the public API is exported. Above all no LLVM symbol, since the process may hold other LLVMs.
+target_link_options(orclink PRIVATE
+  "LINKER:-exported_symbol,__ZN7orclink*" "LINKER:-exported_symbol,__ZNK7orclink*")
+target_link_options(orclink_core PRIVATE "LINKER:-exported_symbol,_orclink_*")
+foreach(library orclink orclink_core)
+  target_link_options(${library} PRIVATE LINKER:-dead_strip)
+endforeach()
+set_target_properties(orclink PROPERTIES INSTALL_RPATH "@loader_path/../../tvm_ffi/lib")
