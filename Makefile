@@ -9,7 +9,7 @@ LOADER_FILES := $(call files,src include python cmake) CMakeLists.txt pyproject.
 LLVM_FILES := $(call files,llvm/src llvm/python) llvm/CMakeLists.txt llvm/pyproject.toml
 CXX_FILES = $(shell git ls-files '*.c' '*.cc' '*.cu' '*.h')
 
-.PHONY: demo wheels test test-sanitized test-aarch64 fuzz lint format bench clean
+.PHONY: demo wheels test test-sanitized test-aarch64 test-macho wheel-macos fuzz lint format bench clean
 
 demo: .venv/orclink.done
 	python examples/c_kernel/run.py
@@ -18,7 +18,7 @@ demo: .venv/orclink.done
 wheels: build/loader.done build/llvm.done
 
 test: .venv/orclink.done .venv/test.done .venv-tirx/orclink.done
-	pytest $(PYTEST_FLAGS)
+	pytest $(PYTEST_FLAGS) --ignore=tests/macho
 
 # The unit tests, the stress program and a short fuzzing pass, under sanitizers.
 test-sanitized: .venv/test.done
@@ -29,6 +29,12 @@ fuzz: .venv/test.done
 
 test-aarch64: .venv/test.done
 	tests/aarch64/run
+
+test-macho: .venv/test.done
+	pytest $(PYTEST_FLAGS) tests/macho
+
+wheel-macos: .venv/build.done
+	scripts/wheel-macos
 
 lint: .venv/orclink.done .venv/test.done .venv/lint.done
 	@clang-format --dry-run --Werror $(CXX_FILES)

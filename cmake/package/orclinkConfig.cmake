@@ -11,6 +11,8 @@ set(_orclink_includes "${_orclink_root}/include")
 set(_orclink_ffi_file libtvm_ffi.so)
 if(WIN32)
   set(_orclink_ffi_file tvm_ffi.lib)
+elseif(APPLE)
+  set(_orclink_ffi_file libtvm_ffi.dylib)
 endif()
 
 if(TARGET tvm_ffi::shared)
@@ -48,4 +50,8 @@ if(WIN32)
   set_target_properties(orclink::orclink PROPERTIES
     IMPORTED_LOCATION "${_orclink_root}/lib/orclink.dll"
     IMPORTED_IMPLIB "${_orclink_root}/lib/orclink.lib")
+elseif(APPLE)
+  set_target_properties(orclink::orclink PROPERTIES
+    IMPORTED_LOCATION "${_orclink_root}/lib/liborclink.dylib"
+    IMPORTED_SONAME @rpath/liborclink.dylib)
 endif()

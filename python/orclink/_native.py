@@ -14,7 +14,7 @@ finally:
 
 REQUIRED_CORE = "apache-tvm-ffi>=0.1.15.post1,<0.2"
 PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__))
-LIBRARY = "orclink.dll" if sys.platform == "win32" else "liborclink.so"
+LIBRARY = {"win32": "orclink.dll", "darwin": "liborclink.dylib"}.get(sys.platform, "liborclink.so")
 GZIP_MAGIC = b"\x1f\x8b"
 
 

@@ -57,8 +57,8 @@ void LinkMachO(std::string_view bytes) {
              definitions);
   std::vector<char> code(std::max<uint64_t>(needs.code_size, 1));
   std::vector<char> data(needs.data_size);
-  link.Copy(code.data(), data.data(), [](const format::Object&, std::string_view from, char* to) {
-    std::ranges::copy(from, to);
+  link.Copy(code.data(), data.data(), [](const link::Chunk& chunk) {
+    std::copy_n(chunk.content, chunk.size, chunk.output);
   });
   link.Relocate();
   // An unwinder is handed these bytes, and trusts them.

@@ -1,12 +1,13 @@
 """Inline source to arm64 Mach-O objects, and running those with scripts/run-macho's program."""
 
 import functools
+import json
 import shlex
 import subprocess
 import sys
 
 from kit.compilers import INCLUDES
-from kit.tools import ROOT, build
+from kit.tools import ROOT, build, placed
 from kit.tools import run as run_tool
 
 ON_A_MAC = sys.platform == "darwin"
@@ -40,6 +41,22 @@ static inline void* on_a_thread(void* (*body)(void*), void* argument) {
 }
 #line 1
 """
+# For code that loads other objects, through the C API.
+DRIVER = """
+    #include <orclink/core.h>
+    int fork(void), waitpid(int, int*, int), usleep(unsigned);
+    void _exit(int);
+    static orclink_image* open_path(const char* path, orclink_image* base) {
+      orclink_options options = {sizeof options, .images = &base, .image_count = base != 0};
+      orclink_image* image = orclink_open(&(orclink_input){path}, 1, &options);
+      if (!image) puts(orclink_error());
+      return image;
+    }
+    static int call(orclink_image* image, const char* name) {
+      return ((int (*)(void))orclink_symbol(image, name))();
+    }
+    #line 1
+"""
 
 
 def llvm_tool(name):
@@ -60,6 +77,12 @@ def cxx(source, flags="-O2", compiler=None):
     return _compile("c++", PRELUDE + source, f"-std=c++17 {flags}", compiler)
 
 
+def driver(source, **paths):
+    """Each keyword becomes a macro for its path."""
+    macros = "".join(f"#define {name} {json.dumps(str(path))}\n" for name, path in paths.items())
+    return c(macros + DRIVER + source)
+
+
 def asm(source, subsections=True):
     ending = ".subsections_via_symbols" if subsections else ""
     return build([llvm_tool("clang"), TARGET, "-c", "-xassembler", "-"], f"{source}\n{ending}\n")
@@ -75,6 +98,12 @@ def dylib(objects, *options):
     platform = ["-arch", "arm64", "-platform_version", "macos", "14.0", "14.0"]
     command = [llvm_tool("ld64.lld"), "-dylib", *platform, "-undefined", "dynamic_lookup"]
     return build([*command, *options, *objects], suffix=".dylib")
+
+
+def host_library(source, path):
+    """A shared library of the system that the runner is on."""
+    compiler = "clang" if ON_A_MAC else "aarch64-linux-gnu-gcc"
+    return placed(build([compiler, "-shared", "-fPIC", "-xc", "-"], source, suffix=".so"), path)
 
 
 @functools.cache

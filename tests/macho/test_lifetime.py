@@ -3,25 +3,10 @@
 Each test's own code is Mach-O too, and loads others through the C API.
 """
 
-from kit.macho import c, cxx, output, run
+from kit.macho import c, cxx, driver, output, run
 
-DRIVER = """
-    #include <orclink/core.h>
-    int fork(void), waitpid(int, int*, int), usleep(unsigned);
-    void _exit(int);
-    static orclink_image* open_path(const char* path, orclink_image* base) {
-      orclink_options options = {sizeof options, .images = &base, .image_count = base != 0};
-      orclink_image* image = orclink_open(&(orclink_input){path}, 1, &options);
-      if (!image) puts(orclink_error());
-      return image;
-    }
-    static int call(orclink_image* image, const char* name) {
-      return ((int (*)(void))orclink_symbol(image, name))();
-    }
-    #line 1
-"""
 COUNTER = cxx("""
-    thread_local int count = 10;
+    __thread int count = 10;
     extern "C" int next() { try { throw ++count; } catch (int thrown) { return thrown; } }
 """)
 # The same addresses as COUNTER's, with other frames at them.
@@ -33,10 +18,6 @@ OTHER = cxx(
     """,
     "-O2 -fomit-frame-pointer",
 )
-
-
-def driver(source, **paths):
-    return c("".join(f'#define {name} "{path}"\n' for name, path in paths.items()) + DRIVER + source)
 
 
 def test_a_later_image_inherits_no_thread_local_and_no_frame():

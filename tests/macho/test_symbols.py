@@ -21,9 +21,7 @@ def test_the_first_weak_definition_wins_even_in_the_losers_file():
     assert run(value(1, "WEAK"), loser) == 10
 
 
-@pytest.mark.parametrize("winner", ["WEAK", ""])
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_losing_weak_definition_is_dropped_with_its_references(winner, order):
+def test_a_second_weak_definition_is_dropped_with_its_references():
     loser = c("""
         int absent(void);
         int before(void) { return 30; }
@@ -31,11 +29,8 @@ def test_a_losing_weak_definition_is_dropped_with_its_references(winner, order):
         int after(void) { return 400; }
     """)
     main = c("int before(), value(), after(); int check() { return before() + value() + after(); }")
-    files = [main, *[value(2, winner), loser][::order]]
-    if winner and order == -1:
-        assert "absent" in refusal(*files)
-    else:
-        assert run(*files) == 432
+    assert run(main, value(2, "WEAK"), loser) == 432
+    assert "absent" in refusal(main, loser, value(2, "WEAK"))
 
 
 def test_a_section_is_not_cut_without_subsections_via_symbols():

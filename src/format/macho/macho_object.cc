@@ -63,6 +63,7 @@ MachOObject::MachOObject(std::string file_name, Buffer content) {
 
 void MachOObject::ReadCommands() {
   const auto header = ReadAs<FileHeader>(buffer.bytes.data());
+  if (header.command_count == 0) Damaged("it has no load commands");
   std::string_view rest =
       PartOfFile(buffer.bytes, sizeof(header), header.commands_size, "its list of load commands");
   bool has_symbols = false;

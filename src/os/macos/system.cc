@@ -97,6 +97,8 @@ class MacSystem final : public PortableSystem {
     return pages == MAP_FAILED ? nullptr : pages;
   }
 
+  bool MayReplacePages() const override { return !is_hardened_; }
+
   // libunwind caches each FDE that it has scanned for, under the image's header
   // (getInfoFromDwarfSection in src/UnwindCursor.hpp). This call empties that cache for one header,
   // and reads nothing at the address (src/libunwind.cpp).
@@ -152,15 +154,15 @@ void SealCode(AddressRange pages) {
   sys_icache_invalidate(AsPointer(pages.begin), pages.size());
 }
 
-// MADV_FREE alone lets pages keep their content, and a new mapping in their place would lose
-// MAP_JIT. MADV_ZERO clears those that are resident (<sys/mman.h>). It fails on a system that is
-// too old for it, and the caller then clears the pages itself.
+// MADV_FREE gives memory back, but a page may keep its content. MADV_ZERO clears those that are
+// resident (<sys/mman.h>). It fails on a system that is too old for it, and the caller then clears
+// what must read as zeros. A new mapping in their place would lose MAP_JIT.
 bool Discard(AddressRange pages) {
   constexpr int kZero = 11;  // MADV_ZERO, which older SDKs lack.
   if (pages.empty()) return true;
-  if (madvise(AsPointer(pages.begin), pages.size(), kZero) != 0) return false;
+  const bool is_cleared = madvise(AsPointer(pages.begin), pages.size(), kZero) == 0;
   madvise(AsPointer(pages.begin), pages.size(), MADV_FREE);
-  return true;
+  return is_cleared;
 }
 
 // Here pthread_exit and cancellation do not unwind the stack.

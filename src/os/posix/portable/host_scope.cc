@@ -69,6 +69,11 @@ class DlopenScope final : public HostScope {
     return found ? std::optional(found->symbol) : std::nullopt;
   }
 
+  bool IsDefinedBeforeArchive(size_t index, std::string_view name) const override {
+    return std::ranges::any_of(std::span(handles_).first(handles_before_archive_[index]),
+                               [&](void* handle) { return system_.LookUp(handle, name); });
+  }
+
   std::string SupplierOf(std::string_view name) override {
     const auto* found = Search(name);
     return found ? found->library : "";
@@ -78,6 +83,7 @@ class DlopenScope final : public HostScope {
   void Add(const std::string& file, bool must_be_a_file) {
     if (file.ends_with(".a") || file.ends_with(".o")) {
       if (!Exists(file)) CannotOpen(file, "no such file", Error::Kind::kNoSuchFile);
+      handles_before_archive_.push_back(handles_.size());
       return archives.push_back(file);
     }
     const ForkDelay delay;
@@ -100,6 +106,7 @@ class DlopenScope final : public HostScope {
 
   PortableSystem& system_ = PortableSystem::Get();
   std::vector<void*> handles_;
+  std::vector<size_t> handles_before_archive_;
 };
 
 }  // namespace

@@ -27,6 +27,12 @@ class MappedReservation final : public Reservation {
   void RemoveFrames(AddressRange pages) override {
     if (RemoveIndexedFrames(pages)) PortableSystem::Get().ForgetFrames();
   }
+  bool MapFilePages(AddressRange pages, const Buffer& file, const char* content) override {
+    return PortableSystem::Get().MayReplacePages() && MapFileAt(pages, file, content);
+  }
+  bool UnmapFilePages(AddressRange pages) override {
+    return PortableSystem::Get().MayReplacePages() ? MapZerosAt(pages) : TryProtect(pages, Access::kReadWrite);
+  }
 
  private:
   uint64_t writable_end_ = 0;

@@ -51,6 +51,8 @@ class PortableSystem : public PosixSystem {
   // Maps inaccessible private pages that may later be made executable, at `hint` if that is free.
   // Null if it cannot.
   virtual void* MapForCode(void* hint, uint64_t size) = 0;
+  // False if another mapping must not take the place of some of those pages.
+  virtual bool MayReplacePages() const { return true; }
   // The unwinder must drop what it remembers of the records that FindIndexedFrame gave it.
   virtual void ForgetFrames() {}
   // True if `address`, in the library whose header is at `base`, is a thread-local's descriptor.
