@@ -1,6 +1,5 @@
 #include "os/posix/system.h"
 
-#include <cxxabi.h>
 #include <pthread.h>
 #include <unwind.h>
 
@@ -11,6 +10,7 @@
 // The C++ ABI's exit functions, and this library's name as an owner of handlers.
 extern "C" {
 int __cxa_atexit(void (*handler)(void*), void* argument, void* owner) noexcept;
+void __cxa_finalize(void* owner);
 extern void* __dso_handle;
 }
 
@@ -87,7 +87,7 @@ bool PosixSystem::AtExit(Handler handler, void* argument, void* owner) {
 
 void PosixSystem::RemoveHandlers(void* owner) {
   const ForkDelay delay;
-  abi::__cxa_finalize(owner);
+  __cxa_finalize(owner);
 }
 
 std::vector<uint64_t> PosixSystem::WalkStack() {
