@@ -16,7 +16,9 @@ cmake_path(SET llvm_prefix NORMALIZE "${LLVM_DIR}/../../..")
 target_include_directories(orclink_loader SYSTEM PUBLIC "${llvm_prefix}/include")
 # LLVM's headers must agree with its library, which is built without assertions.
 target_compile_definitions(orclink_loader PUBLIC NDEBUG)
-target_link_libraries(orclink_loader PUBLIC "${llvm_prefix}/lib/libLLVMDemangle.a")
+# None of its symbols is exported, since the process may hold other LLVMs.
+target_link_options(orclink_loader INTERFACE
+  "LINKER:-load_hidden,${llvm_prefix}/lib/libLLVMDemangle.a" LINKER:-dead_strip)
 install(DIRECTORY "${llvm_prefix}/../licenses/" DESTINATION licenses OPTIONAL)
 
 add_library(orclink_tvm_ffi SHARED IMPORTED)
@@ -24,12 +26,4 @@ set_target_properties(orclink_tvm_ffi PROPERTIES
   IMPORTED_LOCATION "${ORCLINK_TVM_FFI_ROOT}/lib/libtvm_ffi.dylib"
   IMPORTED_SONAME @rpath/libtvm_ffi.dylib
   INTERFACE_INCLUDE_DIRECTORIES "${ORCLINK_TVM_FFI_ROOT}/include")
-
-# Only the public API is exported. Above all no LLVM symbol, since the process may hold other LLVMs.
-target_link_options(orclink PRIVATE
-  "LINKER:-exported_symbol,__ZN7orclink*" "LINKER:-exported_symbol,__ZNK7orclink*")
-target_link_options(orclink_core PRIVATE "LINKER:-exported_symbol,_orclink_*")
-foreach(library orclink orclink_core)
-  target_link_options(${library} PRIVATE LINKER:-dead_strip)
-endforeach()
 set_target_properties(orclink PROPERTIES INSTALL_RPATH "@loader_path/../../tvm_ffi/lib")

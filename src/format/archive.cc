@@ -104,7 +104,8 @@ void Archive::ReadIndex(std::string_view table, size_t word_size) {
   }
 }
 
-// The size of a list, that list of a name's offset and a member's, the size of the names, and those.
+// The size of a list, that list of a name's offset and a member's, the size of the names, and
+// those.
 void Archive::ReadBsdIndex(std::string_view table, size_t word_size) {
   const auto word = [&](uint64_t at) -> uint64_t {
     if (at >= table.size() / word_size) DamagedArchive("its symbol index is cut short");

@@ -1,7 +1,7 @@
 // The Mach-O front end, under a link that runs nothing: it succeeds or is refused.
 //
-// The input is objects, archives and universal files, with kSameLink between them. Each is copied to
-// a buffer of its own size, as is the image, so that ASan sees any access outside them.
+// The input is objects, archives and universal files, with kSameLink between them. Each is copied
+// to a buffer of its own size, as is the image, so that ASan sees any access outside them.
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
@@ -57,9 +57,8 @@ void LinkMachO(std::string_view bytes) {
              definitions);
   std::vector<char> code(std::max<uint64_t>(needs.code_size, 1));
   std::vector<char> data(needs.data_size);
-  link.Copy(code.data(), data.data(), [](const link::Chunk& chunk) {
-    std::copy_n(chunk.content, chunk.size, chunk.output);
-  });
+  link.Copy(code.data(), data.data(),
+            [](const link::Chunk& chunk) { std::copy_n(chunk.content, chunk.size, chunk.output); });
   link.Relocate();
   // An unwinder is handed these bytes, and trusts them.
   for (const auto& [function, record] : link.unwind_records()) {

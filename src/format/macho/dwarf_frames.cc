@@ -28,7 +28,8 @@ char EncodingOf(const FramePointer& pointer) { return pointer.is_indirect ? '\x8
 
 // The encodings are those of <mach-o/compact_unwind_encoding.h>. A frame-based function has x29
 // pointing to its saved x29 and x30. A frameless one has moved sp by a fixed amount, and its return
-// address is still in x30. Either way, further registers are saved in pairs, downwards from the top.
+// address is still in x30. Either way, further registers are saved in pairs, downwards from the
+// top.
 void TranslateCompactEncoding(uint32_t encoding, FunctionFrame& frame) {
   frame.rules.units = "\x01\x78\x1e";  // Code counts in bytes and data in -8; x30 is the return.
   std::string& out = frame.instructions;
@@ -55,7 +56,8 @@ void TranslateCompactEncoding(uint32_t encoding, FunctionFrame& frame) {
 }
 
 AddressRange RecordsOfFunction(uint64_t fde) {
-  return {fde + 4 - ReadAs<uint32_t>(AsPointer(fde + 4)), fde + 4 + ReadAs<uint32_t>(AsPointer(fde))};
+  return {fde + 4 - ReadAs<uint32_t>(AsPointer(fde + 4)),
+          fde + 4 + ReadAs<uint32_t>(AsPointer(fde))};
 }
 
 void FrameWriter::Add(const FunctionFrame& frame) {

@@ -40,7 +40,9 @@ struct FunctionFrame {
 
 enum class CompactMode : uint8_t { kNone = 0, kFrameless = 2, kDwarf = 3, kFrame = 4 };
 
-inline CompactMode ModeOf(uint32_t encoding) { return static_cast<CompactMode>(encoding >> 24 & 0xf); }
+inline CompactMode ModeOf(uint32_t encoding) {
+  return static_cast<CompactMode>(encoding >> 24 & 0xf);
+}
 
 // Sets the rules' units and the instructions, for the modes kFrame and kFrameless.
 void TranslateCompactEncoding(uint32_t encoding, FunctionFrame& frame);

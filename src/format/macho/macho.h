@@ -77,7 +77,8 @@ struct Target {
   int64_t addend = 0;
 };
 
-// Its symbols are those of the file, at their own indices, and then one for the start of each piece.
+// Its symbols are those of the file, at their own indices, and then one for the start of each
+// piece.
 class MachOObject final : public Object {
  public:
   MachOObject(std::string name, Buffer buffer);
@@ -133,9 +134,10 @@ class MachOObject final : public Object {
   std::string_view symbol_names_;
   uint32_t file_symbol_count_ = 0;
   std::vector<FileSection> file_sections_;
-  std::vector<Piece> pieces_;                  // One for each of Object::sections.
-  std::list<std::string> made_up_;             // Names and contents that are not in the file.
-  std::vector<std::pair<uint32_t, uint32_t>> unwind_records_;  // An offset and a relocation's index.
+  std::vector<Piece> pieces_;       // One for each of Object::sections.
+  std::list<std::string> made_up_;  // Names and contents that are not in the file.
+  std::vector<std::pair<uint32_t, uint32_t>>
+      unwind_records_;  // An offset and a relocation's index.
 };
 
 // ARM64_RELOC_UNSIGNED, of 64 bits.

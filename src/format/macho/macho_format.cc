@@ -71,8 +71,9 @@ void MachOFormat::CheckStart(std::string_view start) const {
     Fail("it is an executable, not a relocatable object; compile with -c");
   }
   if (header.type == FileType::kLibrary || header.type == FileType::kBundle) {
-    Fail("it is a shared library, not a relocatable object; open it with tvm_ffi.load_module, or "
-         "pass it in libraries=");
+    Fail(
+        "it is a shared library, not a relocatable object; open it with tvm_ffi.load_module, or "
+        "pass it in libraries=");
   }
   if (header.type != FileType::kObject) Fail("it is a Mach-O file, but not a relocatable object");
 }
@@ -111,7 +112,8 @@ std::optional<LinkerSymbol> FindSectionBound(std::string_view name) {
 std::optional<LinkerSymbol> MachOFormat::FindLinkerSymbol(std::string_view name) const {
   constexpr auto kHeaderNames = std::to_array<std::string_view>(
       {"__dso_handle", "_mh_dylib_header", "_mh_bundle_header", "\1segment$start$__TEXT"});
-  if (std::ranges::find(kHeaderNames, name) != kHeaderNames.end()) return LinkerSymbol{LinkerSymbol::Kind::kHeader};
+  if (std::ranges::find(kHeaderNames, name) != kHeaderNames.end())
+    return LinkerSymbol{LinkerSymbol::Kind::kHeader};
   return FindSectionBound(name);
 }
 

@@ -28,7 +28,8 @@ void MachOObject::Cut(FileSection& whole, std::span<Label> labels, bool may_cut)
   const uint64_t size = whole.header.size;
   Section model{.name = whole.name, .alignment = 1U << whole.header.log2_alignment};
   Classify(model, whole.header);
-  may_cut &= model.role == Role::kCode || model.role == Role::kConstants || model.role == Role::kData;
+  may_cut &=
+      model.role == Role::kCode || model.role == Role::kConstants || model.role == Role::kData;
   const Symbol::Type type = TypeOfSymbolsIn(model.role);
 
   // Once a piece before it is dropped, a piece keeps only the alignment that its offset has.
@@ -82,7 +83,8 @@ void MachOObject::Cut(FileSection& whole, std::span<Label> labels, bool may_cut)
       Symbol& symbol = symbols[label.symbol];
       const bool is_section_label = IsSectionLabel(symbol);
       symbol.kind = Symbol::Kind::kInSection;
-      symbol.type = is_section_label && type != Symbol::Type::kThreadLocal ? Symbol::Type::kNone : type;
+      symbol.type =
+          is_section_label && type != Symbol::Type::kThreadLocal ? Symbol::Type::kNone : type;
       symbol.section = sections.size() - 1;
       symbol.value = label.offset - pieces_.back().offset;
       symbol.size = is_section_label ? 0 : end - label.offset;

@@ -41,8 +41,8 @@ constexpr RelocationType kShortPointer = {"ARM64_RELOC_UNSIGNED", kSymbol,
 constexpr RelocationType kSubtrahendType = {"ARM64_RELOC_SUBTRACTOR", kSubtrahend, {.width = 0}};
 constexpr RelocationType kDifference = {"ARM64_RELOC_SUBTRACTOR", kSymbol,
                                         DataOperand(Origin::kSubtrahend, 8)};
-constexpr RelocationType kShortDifference = {"ARM64_RELOC_SUBTRACTOR", kSymbol,
-                                             DataOperand(Origin::kSubtrahend, 4, cpu::Range::kEither)};
+constexpr RelocationType kShortDifference = {
+    "ARM64_RELOC_SUBTRACTOR", kSymbol, DataOperand(Origin::kSubtrahend, 4, cpu::Range::kEither)};
 constexpr RelocationType kGotPointer = {"ARM64_RELOC_POINTER_TO_GOT", kGotEntry, cpu::kPointer};
 constexpr RelocationType kGotDistance = {"ARM64_RELOC_POINTER_TO_GOT", kGotEntry,
                                          DataOperand(Origin::kPlace, 4)};
@@ -67,7 +67,8 @@ const RelocationType* TypeOf(RelocationEntry entry, bool is_difference) {
 
 }  // namespace
 
-constinit const RelocationType kPointerRelocation = {"ARM64_RELOC_UNSIGNED", kSymbol, cpu::kPointer};
+constinit const RelocationType kPointerRelocation = {"ARM64_RELOC_UNSIGNED", kSymbol,
+                                                     cpu::kPointer};
 
 void MachOObject::Decode(const FileSection& whole, std::vector<Relocation>& relocations) const {
   const auto require = [&](bool holds, const char* what) {

@@ -11,9 +11,9 @@ using Role = Section::Role;
 
 // dyld shows these to the Objective-C or Swift runtime, and code that is not registered misbehaves.
 bool NeedsLanguageRuntime(std::string_view name) {
-  constexpr auto kRegistered = std::to_array<std::string_view>(
-      {"__objc_classlist", "__objc_catlist", "__objc_protolist", "__objc_selrefs", "__swift5_types",
-       "__swift5_proto"});
+  constexpr auto kRegistered =
+      std::to_array<std::string_view>({"__objc_classlist", "__objc_catlist", "__objc_protolist",
+                                       "__objc_selrefs", "__swift5_types", "__swift5_proto"});
   return std::ranges::find(kRegistered, name) != kRegistered.end();
 }
 

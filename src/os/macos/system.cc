@@ -69,7 +69,8 @@ bool HasHardenedRuntime() {
 // (dyld, dyld/DyldAPIs.cpp: APIs::dlsym). Handlers point into this library, so it is never closed.
 void* OpenLibraryAt(const void* address) {
   Dl_info file{};
-  void* handle = dladdr(address, &file) ? dlopen(file.dli_fname, RTLD_NOLOAD | RTLD_LOCAL) : nullptr;
+  void* handle =
+      dladdr(address, &file) ? dlopen(file.dli_fname, RTLD_NOLOAD | RTLD_LOCAL) : nullptr;
   if (!handle) Fail("dyld does not know orclink's own library");
   return handle;
 }
@@ -79,7 +80,8 @@ class MacSystem final : public PortableSystem {
   explicit MacSystem(std::function<void()> in_forked_child)
       : PortableSystem(std::move(in_forked_child)) {
     // It has room for eight such functions (src/libunwind.cpp).
-    const auto add = Require<int(decltype(FindUnwindSections)*)>("__unw_add_find_dynamic_unwind_sections");
+    const auto add =
+        Require<int(decltype(FindUnwindSections)*)>("__unw_add_find_dynamic_unwind_sections");
     if (add(FindUnwindSections) != 0) Fail("libunwind has no room for another source of frames");
   }
 

@@ -28,9 +28,8 @@ std::string DescribeLimit(int resource, const char* name) {
 uint64_t ReadInto(std::span<char> buffer, const File& file) {
   uint64_t done = 0;
   while (done < buffer.size()) {
-    const ssize_t count =
-        pread(file.descriptor, buffer.data() + done, std::min(buffer.size() - done, kGiB),
-              static_cast<off_t>(done));
+    const ssize_t count = pread(file.descriptor, buffer.data() + done,
+                                std::min(buffer.size() - done, kGiB), static_cast<off_t>(done));
     if (count == 0) break;
     if (count < 0 && errno != EINTR) Fail(std::strerror(errno));
     done += std::max<ssize_t>(count, 0);

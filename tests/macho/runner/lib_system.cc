@@ -63,8 +63,8 @@ __chkstk_darwin:
     ret
 )");
 
-// Mach-O code can use this as `extern __thread int runner_thread_local`, which starts as 11. As in a
-// dylib, the symbol is a descriptor. Its function keeps every register, as the caller expects.
+// Mach-O code can use this as `extern __thread int runner_thread_local`, which starts as 11. As in
+// a dylib, the symbol is a descriptor. Its function keeps every register, as the caller expects.
 extern "C" {
 thread_local int runner_variable = 11;
 void RunnerVariableAddress();

@@ -86,7 +86,8 @@ extern "C" [[gnu::visibility("default")]] const void* _Unwind_Find_FDE(void* add
 std::string orclink::Demangled(std::string_view symbol) {
   const std::string name(symbol);
   const std::unique_ptr<char, void (*)(void*)> text(
-      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr)
+                             : nullptr,
       std::free);
   return Printable(text ? text.get() : name);
 }

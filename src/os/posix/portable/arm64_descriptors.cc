@@ -12,22 +12,22 @@
 #if defined(__APPLE__)
 #define SYMBOL(name) "_" #name
 #define HIDDEN ".private_extern "
-#define LOAD_THREAD_TABLE                                \
-  "adrp x0, _orclink_thread_table@TLVPPAGE\n"            \
-  "ldr x0, [x0, _orclink_thread_table@TLVPPAGEOFF]\n"    \
-  "ldr x16, [x0]\n"                                      \
-  "blr x16\n"                                            \
+#define LOAD_THREAD_TABLE                             \
+  "adrp x0, _orclink_thread_table@TLVPPAGE\n"         \
+  "ldr x0, [x0, _orclink_thread_table@TLVPPAGEOFF]\n" \
+  "ldr x16, [x0]\n"                                   \
+  "blr x16\n"                                         \
   "ldr x0, [x0]\n"
 #else
 #define SYMBOL(name) #name
 #define HIDDEN ".hidden "
-#define LOAD_THREAD_TABLE                                \
-  "adrp x0, :tlsdesc:orclink_thread_table\n"             \
-  "ldr x1, [x0, :tlsdesc_lo12:orclink_thread_table]\n"   \
-  "add x0, x0, :tlsdesc_lo12:orclink_thread_table\n"     \
-  ".tlsdesccall orclink_thread_table\n"                  \
-  "blr x1\n"                                             \
-  "mrs x16, tpidr_el0\n"                                 \
+#define LOAD_THREAD_TABLE                              \
+  "adrp x0, :tlsdesc:orclink_thread_table\n"           \
+  "ldr x1, [x0, :tlsdesc_lo12:orclink_thread_table]\n" \
+  "add x0, x0, :tlsdesc_lo12:orclink_thread_table\n"   \
+  ".tlsdesccall orclink_thread_table\n"                \
+  "blr x1\n"                                           \
+  "mrs x16, tpidr_el0\n"                               \
   "ldr x0, [x16, x0]\n"
 #endif
 #define FUNCTION(name) \

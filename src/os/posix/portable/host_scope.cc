@@ -13,8 +13,8 @@ namespace orclink::os {
 namespace {
 
 // Every module gets these.
-constexpr auto kAlwaysLinked =
-    std::to_array<std::string_view>({"-lSystem", "-lc", "-lm", "-lpthread", "-ldl", "-lc++", "-pthread"});
+constexpr auto kAlwaysLinked = std::to_array<std::string_view>(
+    {"-lSystem", "-lc", "-lm", "-lpthread", "-ldl", "-lc++", "-pthread"});
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -59,7 +59,8 @@ class DlopenScope final : public HostScope {
 
   // A dylib names the library that each of its imports comes from, and that cannot be a module.
   std::vector<std::string> OpenUnlessTheyNeed(NameFilter /*module_defines*/) override { return {}; }
-  void OpenBoundTo(std::span<const Export> /*exports*/, FunctionRef<void()> finish_module) override {
+  void OpenBoundTo(std::span<const Export> /*exports*/,
+                   FunctionRef<void()> finish_module) override {
     finish_module();
   }
   bool LibrariesReferTo(NameFilter /*filter*/) const override { return false; }

@@ -31,7 +31,8 @@ class MappedReservation final : public Reservation {
     return PortableSystem::Get().MayReplacePages() && MapFileAt(pages, file, content);
   }
   bool UnmapFilePages(AddressRange pages) override {
-    return PortableSystem::Get().MayReplacePages() ? MapZerosAt(pages) : TryProtect(pages, Access::kReadWrite);
+    return PortableSystem::Get().MayReplacePages() ? MapZerosAt(pages)
+                                                   : TryProtect(pages, Access::kReadWrite);
   }
 
  private:

@@ -49,8 +49,9 @@ bool PortableSystem::IsAllocatorFunction(Name name) {
 }
 
 Error OutOfMemory(std::string_view action) {
-  return Error(Concat("cannot ", action, ": out of memory or address space", DescribeMemoryLimits()),
-               Error::Kind::kOutOfMemory);
+  return Error(
+      Concat("cannot ", action, ": out of memory or address space", DescribeMemoryLimits()),
+      Error::Kind::kOutOfMemory);
 }
 
 }  // namespace orclink::os

@@ -53,7 +53,8 @@ class NumberedBlock : NoCopy {
   ~NumberedBlock() {
     const auto lock = registry->system.Lock();
     for (ThreadCopies& thread : registry->threads) {
-      if (number_ < thread.storage.size()) std::free(std::exchange(thread.storage[number_], nullptr));
+      if (number_ < thread.storage.size())
+        std::free(std::exchange(thread.storage[number_], nullptr));
     }
     registry->blocks[number_] = nullptr;
     registry->free_numbers.push_back(number_);
@@ -146,7 +147,8 @@ std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostS
       entry.words[0] = host.Find(use.host_symbol, true).value_or(HostSymbol()).address;
       continue;
     }
-    const auto& block = (use.block ? static_cast<const ImageThreadLocals*>(use.block) : own.get())->block;
+    const auto& block =
+        (use.block ? static_cast<const ImageThreadLocals*>(use.block) : own.get())->block;
     if (!block || entry.offset > UINT32_MAX) Fail("a reference to a thread-local is damaged");
     own->descriptors.push_back({AsAddress(&orclink_descriptor_function),
                                 static_cast<uint32_t>(entry.offset), block->number()});
