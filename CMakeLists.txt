@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+set(CMAKE_OSX_DEPLOYMENT_TARGET 14.0 CACHE STRING "The oldest macOS to build for")
 project(orclink VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -28,8 +29,12 @@ target_link_libraries(orclink_core PRIVATE orclink_loader)
 # Each system's file adds its object format and its folder of src/os, and defines orclink_tvm_ffi.
 ask_python(ORCLINK_TVM_FFI_ROOT
   "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])")
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+if(ORCLINK_MACHO_RUNNER)
+  include(tests/macho/runner/runner.cmake)
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   include(cmake/linux.cmake)
+elseif(APPLE)
+  include(cmake/macos.cmake)
 elseif(WIN32)
   include(cmake/windows.cmake)
 else()

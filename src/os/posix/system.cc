@@ -1,6 +1,5 @@
 #include "os/posix/system.h"
 
-#include <cxxabi.h>
 #include <pthread.h>
 #include <unwind.h>
 
@@ -12,6 +11,7 @@
 extern "C" {
 // NOLINTNEXTLINE(readability-redundant-declaration): only GCC's <cxxabi.h> has it.
 int __cxa_atexit(void (*handler)(void*), void* argument, void* owner) noexcept;
+void __cxa_finalize(void* owner);
 extern void* __dso_handle;
 }
 
@@ -88,7 +88,7 @@ bool PosixSystem::AtExit(Handler handler, void* argument, void* owner) {
 
 void PosixSystem::RemoveHandlers(void* owner) {
   const ForkDelay delay;
-  abi::__cxa_finalize(owner);
+  __cxa_finalize(owner);
 }
 
 std::vector<uint64_t> PosixSystem::WalkStack() {
