@@ -10,6 +10,7 @@ LLVM_FILES := $(call files,llvm/src llvm/python) llvm/CMakeLists.txt llvm/pyproj
 CXX_FILES = $(shell git ls-files '*.c' '*.cc' '*.cu' '*.h')
 
 .PHONY: demo wheels test test-sanitized test-aarch64 fuzz lint format bench clean
+.PHONY: demo-windows test-windows bench-windows
 
 demo: .venv/orclink.done
 	python examples/c_kernel/run.py
@@ -29,6 +30,16 @@ fuzz: .venv/test.done
 
 test-aarch64: .venv/test.done
 	tests/aarch64/run
+
+# These three build the Windows wheel and run it under Wine. They set themselves up in build/windows.
+demo-windows:
+	scripts/wine-python examples/tvm_kernel/run.py
+
+test-windows:
+	tests/windows/run
+
+bench-windows:
+	scripts/wine-python -m benchmarks.windows
 
 lint: .venv/orclink.done .venv/test.done .venv/lint.done
 	@clang-format --dry-run --Werror $(CXX_FILES)

@@ -31,6 +31,7 @@ LINK = [f"clang{VERSION}", "--target=x86_64-pc-windows-msvc", "-fuse-ld=lld", "-
 _LOADED = CACHE / "loaded-dlls"  # A DLL cannot be deleted while it is loaded, so the next run does.
 shutil.rmtree(_LOADED, ignore_errors=True)
 _numbers = itertools.count()
+_control_files = {}  # By a module's handle.
 
 
 def asm(source):
@@ -48,14 +49,16 @@ def link(*words, suffix):
     return build([*LINK, *(part for word in every for part in ("-Xlinker", word))], suffix=suffix)
 
 
-def shared(objects, flags=""):
-    """A DLL that exports every C name of its objects, as a shared library for Linux would."""
-    plain = [item for item in objects if not item.read_bytes().startswith(b"!<")]
-    listing = run([f"llvm-nm{VERSION}", "--defined-only", "--extern-only", *plain]) if plain else ""
+def shared(objects, flags="", whole=()):
+    """A DLL that exports every C name of its objects, as a shared library for Linux would. `whole`
+    lists the archives among them of which every member is linked."""
+    linked = [item for item in objects if item in whole or not item.read_bytes().startswith(b"!<")]
+    listing = run([f"llvm-nm{VERSION}", "--defined-only", "--extern-only", *linked]) if linked else ""
     # Clang calls the definition of a weak symbol ".weak.NAME.default...".
     names = re.findall(r" [BCDRT] (?:\.weak\.)?(\w+)(?:\.default.*)?$", listing, re.MULTILINE)
     exports = [f"-export:{name}" for name in sorted(set(names))]
     options = ["-dll", "-opt:noref,noicf", "-lld-allow-duplicate-weak", *shlex.split(flags)]
+    options += [f"-wholearchive:{item}" for item in whole]
     return link(*options, *exports, *objects, FFI_IMPORTS, suffix=".dll")
 
 
@@ -76,16 +79,22 @@ def archive(path, members, mode="qcs"):
 
 def load_with_system_linker(objects, *, libraries=(), keep=None):
     """The control: lld-link, then LoadLibrary."""
-    items = [objects] if isinstance(objects, (Path, bytes)) else objects
     with scratch_folder() as scratch:
-        files = [
-            item if isinstance(item, Path) else placed(item, Path(scratch, f"{index}.o"))
-            for index, item in enumerate(items)
-        ]
+        files, whole = [], []
+        for index, item in enumerate(objects if isinstance(objects, (list, tuple)) else [objects]):
+            file = getattr(item, "archive", item)
+            files.append(file if isinstance(file, Path) else placed(file, Path(scratch, f"{index}.o")))
+            whole += files[-1:] if file is not item else []
         for index, library in enumerate(libraries):
             files.append(_imports_of(Path(library), Path(scratch, f"{index}.lib")))
-        copy = placed(shared(files), _LOADED / f"{os.getpid()}-{next(_numbers)}.dll")
-    return tvm_ffi.load_module(copy, keep_module_alive=keep is not False)
+        copy = placed(shared(files, whole=whole), _LOADED / f"{os.getpid()}-{next(_numbers)}.dll")
+    module = tvm_ffi.load_module(copy, keep_module_alive=keep is not False)
+    _control_files[module.__chandle__()] = copy
+    return module
+
+
+def open_control(module):
+    return ctypes.CDLL(str(_control_files[module.__chandle__()]))
 
 
 def _imports_of(dll, path):

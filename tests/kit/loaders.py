@@ -77,11 +77,14 @@ def address(load, module, name):
         import orclink
 
         return orclink.address(module, name)
-    library = ctypes.CDLL(_control_files[module.__chandle__()][0], os.RTLD_NOLOAD)
     try:
-        return ctypes.cast(library[name], ctypes.c_void_p).value
+        return ctypes.cast(open_control(module)[name], ctypes.c_void_p).value
     except AttributeError:
         raise KeyError(name) from None
+
+
+def open_control(module):
+    return ctypes.CDLL(_control_files[module.__chandle__()][0], os.RTLD_NOLOAD)
 
 
 def is_control(load):
@@ -98,4 +101,4 @@ def loadable(load, code):
 
 
 if IS_WINDOWS:
-    from kit.coff import load_with_system_linker  # noqa: F811
+    from kit.coff import load_with_system_linker, open_control  # noqa: F811

@@ -9,7 +9,7 @@ from kit.tools import ROOT
 
 FILES = """
     windows
-    api/test_library.py api/test_load.py api/test_tar.py
+    api
     differential/test_flag_matrix.py
     ffi/test_context_slots.py ffi/test_conventions.py ffi/test_import_trees.py
     lifetime/test_constructors.py lifetime/test_exceptions.py lifetime/test_independence.py
