@@ -93,7 +93,7 @@ Error OutOfMemory(std::string_view action) {
                Error::Kind::kOutOfMemory);
 }
 
-Buffer ReadFile(const std::string& path, FunctionRef<void(std::string_view)> check_start) {
+Buffer ReadFile(const std::string& path, FunctionRef<bool(std::string_view)> check_start) {
   const std::wstring wide_path = windows::Wide(path);
   const windows::Handle file = windows::OpenFileHandle(wide_path, GENERIC_READ, OPEN_EXISTING);
   if (!file) FailToOpen(wide_path, GetLastError());
