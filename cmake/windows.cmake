@@ -14,6 +14,10 @@ else()
   target_compile_options(orclink_loader PUBLIC
     -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # tvm-ffi's headers use attributes that only MSVC knows.
+  target_compile_options(orclink_ffi PRIVATE -Wno-unknown-attributes)
+endif()
 target_link_libraries(orclink_loader PUBLIC ntdll)
 
 add_library(orclink_tvm_ffi SHARED IMPORTED)

@@ -119,7 +119,7 @@ Buffer ReadFile(const std::string& path, FunctionRef<bool(std::string_view)> che
 // A mapping would keep the file from being replaced, so this reads it.
 Buffer MapFile(const std::string& path) {
   if (!windows::IsFile(windows::Wide(path))) return {};
-  return ReadFile(path, [](std::string_view) {});
+  return ReadFile(path, [](std::string_view) { return false; });
 }
 
 // Windows neither cancels a thread nor ends one by unwinding.
