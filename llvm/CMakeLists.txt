@@ -40,37 +40,65 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffunction-sections -fdata-sections)
 include_directories(src)
 
-# The only layer that sees LLVM.
+separate_arguments(llvm_definitions NATIVE_COMMAND "${LLVM_DEFINITIONS}")
+add_library(llvm_headers INTERFACE)
+target_compile_options(llvm_headers INTERFACE -fno-rtti ${llvm_definitions})
+target_include_directories(llvm_headers SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+
+# The only layer of the library that sees LLVM.
 add_library(compiler OBJECT
   src/compiler/codegen.cc
+  src/compiler/fork_barrier.cc
   src/compiler/guard.cc
+  src/compiler/input/bitcode.cc
+  src/compiler/input/old_syntax.cc
+  src/compiler/input/parse.cc
+  src/compiler/input/verify.cc
+  src/compiler/lowering.cc
   src/compiler/object_cache.cc
   src/compiler/object_symbols.cc
-  src/compiler/parse.cc
+  src/compiler/optimize.cc
   src/compiler/program.cc
+  src/compiler/split/compile_parts.cc
+  src/compiler/split/extract.cc
+  src/compiler/split/merge.cc
+  src/compiler/split/partition.cc
   src/compiler/summary.cc
-  src/compiler/target.cc)
-separate_arguments(llvm_definitions NATIVE_COMMAND "${LLVM_DEFINITIONS}")
-target_compile_options(compiler PRIVATE -fno-rtti ${llvm_definitions})
+  src/compiler/target.cc
+  src/compiler/threads.cc)
 target_compile_definitions(compiler PRIVATE ORCLINK_LLVM_VERSION="${PROJECT_VERSION}")
-target_include_directories(compiler SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(compiler PRIVATE llvm_headers)
 
 # The only layer that sees TVM-FFI.
 add_library(orclink_llvm SHARED src/ffi/global_functions.cc src/ffi/llvm_module.cc src/ffi/loader.cc)
 target_include_directories(orclink_llvm SYSTEM PRIVATE "${TVM_FFI_DIR}/include")
-target_link_libraries(orclink_llvm PRIVATE compiler "${TVM_FFI_DIR}/lib/libtvm_ffi.so"
+target_link_libraries(orclink_llvm PRIVATE
+  compiler "${TVM_FFI_DIR}/lib/libtvm_ffi${CMAKE_SHARED_LIBRARY_SUFFIX}" ${CMAKE_DL_LIBS}
   LLVMAsmParser LLVMBitReader LLVMBitWriter LLVMObject LLVMPasses
   LLVM${LLVM_NATIVE_ARCH}AsmParser LLVM${LLVM_NATIVE_ARCH}CodeGen)
 
-set(version_script "${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map")
-set_target_properties(orclink_llvm PROPERTIES
-  LINK_DEPENDS "${version_script}" INSTALL_RPATH "$ORIGIN/../../tvm_ffi/lib")
-target_link_options(orclink_llvm PRIVATE
-  "LINKER:--version-script=${version_script}" LINKER:--exclude-libs=ALL LINKER:--gc-sections
-  LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete $<$<CONFIG:Release>:LINKER:--strip-all>
-  # LLVM's ways to print and to end the process lead to src/compiler/guard.cc.
-  LINKER:--wrap=_ZN4llvm4errsEv,--wrap=_ZN4llvm4outsEv,--wrap=abort,--wrap=exit)
+# The library looks for this program in its own folder.
+add_executable(orclink-llvm-reader src/bitcode_reader/main.cc)
+target_link_libraries(orclink-llvm-reader PRIVATE llvm_headers LLVMBitReader)
 
-install(TARGETS orclink_llvm LIBRARY DESTINATION lib)
+if(APPLE)
+  set(small_output LINKER:-dead_strip LINKER:-dead_strip_dylibs $<$<CONFIG:Release>:LINKER:-x>)
+  set_target_properties(orclink_llvm PROPERTIES INSTALL_RPATH "@loader_path/../../tvm_ffi/lib")
+  target_link_options(orclink_llvm PRIVATE "LINKER:-unexported_symbol,*")
+else()
+  set(small_output LINKER:--gc-sections LINKER:--as-needed $<$<CONFIG:Release>:LINKER:--strip-all>)
+  set(version_script "${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map")
+  set_target_properties(orclink_llvm PROPERTIES
+    LINK_DEPENDS "${version_script}" INSTALL_RPATH "$ORIGIN/../../tvm_ffi/lib")
+  target_link_options(orclink_llvm PRIVATE
+    "LINKER:--version-script=${version_script}" LINKER:--exclude-libs=ALL
+    LINKER:-z,defs LINKER:-z,nodelete
+    # LLVM's ways to print and to end the process lead to src/compiler/guard.cc.
+    LINKER:--wrap=_ZN4llvm4errsEv,--wrap=_ZN4llvm4outsEv,--wrap=abort,--wrap=exit)
+endif()
+target_link_options(orclink_llvm PRIVATE ${small_output})
+target_link_options(orclink-llvm-reader PRIVATE ${small_output})
+
+install(TARGETS orclink_llvm orclink-llvm-reader DESTINATION lib)
 # The notices of what is linked in, where the LLVM package has them.
 install(DIRECTORY "${LLVM_INSTALL_PREFIX}/../licenses/" DESTINATION licenses OPTIONAL)

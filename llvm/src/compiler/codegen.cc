@@ -3,12 +3,12 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/MCAsmInfo.h>
-#include <llvm/Passes/PassBuilder.h>
-#include <llvm/Passes/StandardInstrumentations.h>
 
 #include <stdexcept>
 
+#include "compiler/optimize.h"
 #include "compiler/summary.h"
+#include "compiler/target.h"
 
 namespace orclink_llvm {
 namespace {
@@ -35,30 +35,6 @@ void KeepExports(llvm::Module& module) {
   }
 }
 
-void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
-  const auto level = static_cast<llvm::OptimizationLevel>(machine.getOptLevel());
-  // As clang does.
-  llvm::PipelineTuningOptions tuning;
-  tuning.LoopUnrolling = tuning.LoopInterleaving = tuning.LoopVectorization =
-      tuning.SLPVectorization = level >= llvm::OptimizationLevel::O2;
-
-  llvm::PassInstrumentationCallbacks callbacks;
-  llvm::OptNoneInstrumentation skip_optnone(/*DebugLogging=*/false);
-  skip_optnone.registerCallbacks(callbacks);
-
-  llvm::PassBuilder builder(&machine, tuning, std::nullopt, &callbacks);
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager call_graph;
-  llvm::ModuleAnalysisManager modules;
-  builder.registerLoopAnalyses(loops);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerCGSCCAnalyses(call_graph);
-  builder.registerModuleAnalyses(modules);
-  builder.crossRegisterProxies(loops, functions, call_graph, modules);
-  builder.buildPerModuleDefaultPipeline(level).run(module, modules);
-}
-
 // Keeps out directives that only this LLVM's assembler knows, such as .prefalign. The option
 // DisableIntegratedAS does that too, but it leaves inline assembly unchecked.
 void UsePortableDirectives(llvm::TargetMachine& machine) {
@@ -67,32 +43,36 @@ void UsePortableDirectives(llvm::TargetMachine& machine) {
   syntax.setParseInlineAsmUsingAsmParser(true);
 }
 
-std::string Emit(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
-  if (type == llvm::CodeGenFileType::AssemblyFile) UsePortableDirectives(machine);
-  llvm::SmallString<0> output;
-  {
-    llvm::raw_svector_ostream stream(output);
-    llvm::legacy::PassManager passes;
-    passes.add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
-    if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) {
-      throw std::runtime_error("this LLVM cannot emit that kind of file");
-    }
-    passes.run(module);
-  }
-  return std::string(output);
+void RequireNoErrors(const ParsedIr& ir) {
+  if (!ir.errors.empty()) throw std::runtime_error(llvm::StringRef(ir.errors).rtrim().str());
 }
 
 }  // namespace
 
-std::string GenerateCode(ParsedIr& ir, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
-  // Naming the values that passes create costs time, and only assembly shows the names.
-  ir.context.setDiscardValueNames(type == llvm::CodeGenFileType::ObjectFile);
-  MakePositionIndependent(*ir.module);
-  KeepExports(*ir.module);
-  Optimize(*ir.module, machine);
-  std::string code = Emit(*ir.module, machine, type);
-  if (!ir.errors.empty()) throw std::runtime_error(llvm::StringRef(ir.errors).rtrim().str());
-  return code;
+void PrepareForCodegen(ParsedIr& ir, const Options& options) {
+  llvm::Module& module = *ir.module;
+  MakePositionIndependent(module);
+  KeepExports(module);
+  // What the producer did was for its own choice of CPU.
+  if (options.cpu || !IsOptimized(module)) Optimize(module, *CreateMachine(module, options));
+  RequireNoErrors(ir);
+}
+
+std::string GenerateCode(ParsedIr& ir, const Options& options, llvm::CodeGenFileType type) {
+  const auto machine = CreateMachine(*ir.module, options);
+  if (type == llvm::CodeGenFileType::AssemblyFile) UsePortableDirectives(*machine);
+  llvm::SmallString<0> output;
+  {
+    llvm::raw_svector_ostream stream(output);
+    llvm::legacy::PassManager passes;
+    passes.add(new llvm::TargetLibraryInfoWrapperPass(ir.module->getTargetTriple()));
+    if (machine->addPassesToEmitFile(passes, stream, nullptr, type)) {
+      throw std::runtime_error("this LLVM cannot emit that kind of file");
+    }
+    passes.run(*ir.module);
+  }
+  RequireNoErrors(ir);
+  return std::string(output);
 }
 
 }  // namespace orclink_llvm

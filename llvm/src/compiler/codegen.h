@@ -1,16 +1,20 @@
 #pragma once
 
 #include <llvm/Support/CodeGen.h>
-#include <llvm/Target/TargetMachine.h>
 
 #include <string>
 
-#include "compiler/parse.h"
+#include "compiler/input/parse.h"
+#include "compiler/options.h"
 
 namespace orclink_llvm {
 
-// Optimises `ir` in place at the machine's level, and returns it as a position-independent object
-// or as assembly. Throws std::runtime_error with LLVM's diagnostics.
-std::string GenerateCode(ParsedIr& ir, llvm::TargetMachine& machine, llvm::CodeGenFileType type);
+// Both throw std::runtime_error with LLVM's diagnostics.
+
+// After SelectTarget: makes `ir` position-independent, and optimises it unless its producer has.
+void PrepareForCodegen(ParsedIr& ir, const Options& options);
+
+// Returns prepared IR, which this uses up, as an object or as assembly.
+std::string GenerateCode(ParsedIr& ir, const Options& options, llvm::CodeGenFileType type);
 
 }  // namespace orclink_llvm

@@ -2,15 +2,14 @@
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 
-#include <string>
-
 namespace orclink_llvm {
 
-// Runs `work`, which calls LLVM. Where LLVM would end the process (a fatal error, or a fault on
-// input that it does not check), throws std::runtime_error, starting with `failure`.
+// Runs `work`, which calls LLVM, apart from the state of the host: in the default floating-point
+// modes, with LLVM's printing captured, and with `fork` held back. Where LLVM would end the process
+// with a fatal error, throws std::runtime_error. Calls do not nest.
 //
 // LLVM cannot be unwound, so the work's frames are then abandoned and what they own is leaked.
 // The work must therefore own every LLVM object that it changes, and hold no lock.
-void RunGuarded(const std::string& failure, llvm::function_ref<void()> work);
+void RunGuarded(llvm::function_ref<void()> work);
 
 }  // namespace orclink_llvm

@@ -21,6 +21,9 @@
 namespace orclink_llvm {
 namespace {
 
+// Change this when the same input gives other code, so that no older entry is found. The first
+// format had no such field, and its constants were folded in the writer's rounding mode.
+constexpr llvm::StringLiteral kCacheFormat = "2";
 constexpr size_t kHashDigits = size_t{2} * LLVM_BLAKE3_OUT_LEN;
 constexpr uint64_t kMaxCacheBytes = uint64_t{1} << 30;
 
@@ -33,54 +36,56 @@ std::string Hash(std::initializer_list<llvm::StringRef> fields) {
   return llvm::toHex(hash.final(), /*LowerCase=*/true);
 }
 
-void Prune(const std::string& folder) {
-  llvm::CachePruningPolicy policy;
-  policy.MaxSizeBytes = kMaxCacheBytes;
-  try {
-    RunGuarded("cannot prune",
-               [&] { llvm::consumeError(llvm::pruneCache(folder, policy).takeError()); });
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a later write tries again.
-  }
-}
-
 }  // namespace
 
-// The host is always part of the key: an entry also records that this host can run the object.
-CacheEntry::CacheEntry(const std::string& folder, std::string_view ir, const Options& options)
-    : folder_(std::filesystem::absolute(folder.empty() ? "." : folder)),
-      key_(Hash({ORCLINK_LLVM_VERSION, LLVM_VERSION_STRING, HostTriple().str(), HostCpu().name,
-                 HostCpu().features, options.cpu.value_or(""), std::to_string(options.opt_level),
-                 ir})),
-      path_(folder_ + "/llvmcache-" + key_) {}
+// The host is always part of a key: an entry also records that this host can run the object.
+ObjectCache::ObjectCache(const std::string& folder, const Options& options)
+    : folder_(std::filesystem::absolute(folder.empty() ? "." : folder).string()),
+      settings_(Hash({kCacheFormat, ORCLINK_LLVM_VERSION, LLVM_VERSION_STRING, HostTriple().str(),
+                      HostCpu().name, HostCpu().features, options.cpu.value_or(""),
+                      std::to_string(options.opt_level)})) {}
 
-std::string CacheEntry::Checksum(std::string_view object) const { return Hash({key_, object}); }
+std::string ObjectCache::Key(Input kind, std::string_view ir) const {
+  return Hash({settings_, kind == Input::kModule ? "module" : "part", ir});
+}
 
-std::optional<std::string> CacheEntry::Read() const {
-  if (!llvm::sys::fs::is_regular_file(path_)) return std::nullopt;
+std::string ObjectCache::PathOf(const std::string& key) const {
+  return folder_ + "/llvmcache-" + key;
+}
+
+std::optional<std::string> ObjectCache::Read(const std::string& key) const {
+  const std::string path = PathOf(key);
+  if (!llvm::sys::fs::is_regular_file(path)) return std::nullopt;
   // Volatile, so that it is not mapped: a mapped file that shrinks raises SIGBUS.
   const auto file = llvm::MemoryBuffer::getFile(
-      path_, /*IsText=*/false, /*RequiresNullTerminator=*/true, /*IsVolatile=*/true);
+      path, /*IsText=*/false, /*RequiresNullTerminator=*/true, /*IsVolatile=*/true);
   if (!file || (*file)->getBufferSize() <= kHashDigits) return std::nullopt;
   const llvm::StringRef entry = (*file)->getBuffer();
   const llvm::StringRef object = entry.drop_back(kHashDigits);
-  if (entry.take_back(kHashDigits) != Checksum(object)) return std::nullopt;
+  if (entry.take_back(kHashDigits) != Hash({key, object})) return std::nullopt;
   return object.str();
 }
 
-void CacheEntry::Write(std::string_view object) const {
+void ObjectCache::Write(const std::string& key, std::string_view object) const {
+  const std::string path = PathOf(key);
   std::error_code error;
   std::filesystem::create_directories(folder_, error);
   // Named like an entry, so that pruning clears what a killed writer leaves.
   std::random_device random;
-  const std::string draft = path_ + "." + llvm::utohexstr(uint64_t{random()} << 32 | random());
+  const std::string draft = path + "." + llvm::utohexstr(uint64_t{random()} << 32 | random());
   std::ofstream file(draft, std::ios::binary);
-  file << object << Checksum(object);
+  file << object << Hash({key, object});
   file.close();
-  if (!file || llvm::sys::fs::rename(draft, path_)) {
-    std::filesystem::remove(draft, error);
-    return;
+  if (!file || llvm::sys::fs::rename(draft, path)) std::filesystem::remove(draft, error);
+}
+
+void ObjectCache::Prune() const {
+  llvm::CachePruningPolicy policy;
+  policy.MaxSizeBytes = kMaxCacheBytes;
+  try {
+    RunGuarded([&] { llvm::consumeError(llvm::pruneCache(folder_, policy).takeError()); });
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a later write tries again.
   }
-  Prune(folder_);
 }
 
 }  // namespace orclink_llvm

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,24 +9,31 @@
 
 namespace orclink_llvm {
 
-// The place in a cache folder for the object that one IR and its options compile to on this host.
-// The cache only saves time, so no failure of it is an error.
-class CacheEntry {
+// A folder of the objects that IR compiles to, on this host and with these options. The cache only
+// saves time, so no failure of it is an error. Threads may share it.
+class ObjectCache {
  public:
-  CacheEntry(const std::string& folder, std::string_view ir, const Options& options);
+  // A user's module is optimised before it is compiled, and a part of one is not.
+  enum class Input : uint8_t { kModule, kPart };
+
+  ObjectCache(const std::string& folder, const Options& options);
+
+  [[nodiscard]] std::string Key(Input kind, std::string_view ir) const;
 
   // Returns nothing if the entry is absent, unreadable or damaged.
-  [[nodiscard]] std::optional<std::string> Read() const;
+  [[nodiscard]] std::optional<std::string> Read(const std::string& key) const;
 
-  // Replaces the entry atomically, and now and then prunes the folder.
-  void Write(std::string_view object) const;
+  // Replaces the entry atomically.
+  void Write(const std::string& key, std::string_view object) const;
+
+  // Now and then, removes old entries.
+  void Prune() const;
 
  private:
-  [[nodiscard]] std::string Checksum(std::string_view object) const;
+  [[nodiscard]] std::string PathOf(const std::string& key) const;
 
   std::string folder_;
-  std::string key_;
-  std::string path_;
+  std::string settings_;
 };
 
 }  // namespace orclink_llvm

@@ -13,6 +13,7 @@
 
 namespace orclink_llvm {
 
+struct IrText;
 struct ParsedIr;
 
 enum class Format : uint8_t { kObject, kAssembly, kText, kBitcode };
@@ -39,14 +40,22 @@ class Program {
   std::string Render(Format format);
 
  private:
-  // Calls `work` under guard with the parsed IR, which it may take to change.
-  void WithIr(const char* verb, const std::function<void(std::unique_ptr<ParsedIr>&)>& work);
-  std::string Compile(Format format, bool must_run_here);
+  enum class Cpus : uint8_t { kHostOnly, kAny };
 
-  std::string ir_;
+  // Puts "cannot <verb> <name>" before the message of a std::runtime_error from `work`.
+  void Explain(const char* verb, const std::function<void()>& work) const;
+  // Calls `work` on a new thread, under guard, with the parsed IR, which it may take to change.
+  void WithIr(const std::function<void(std::unique_ptr<ParsedIr>&)>& work);
+  void Prepare(ParsedIr& ir, Cpus cpus) const;
+  std::string CompileWhole(Format format, Cpus cpus);
+  std::string CompileObject(Cpus cpus);
+
   std::string name_;
   Options options_;
-  std::optional<CacheEntry> cache_;
+  std::string bitcode_;  // Until it is turned into text.
+  std::unique_ptr<IrText> text_;
+  std::optional<ObjectCache> cache_;
+  std::string cache_key_;
   std::unique_ptr<ParsedIr> parsed_;  // Compiling uses it up; it is then read again on demand.
   std::optional<Summary> summary_;
   std::optional<std::string> object_;

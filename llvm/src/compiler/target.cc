@@ -1,6 +1,8 @@
 #include "compiler/target.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/FormatVariadic.h>
@@ -10,6 +12,8 @@
 #include <array>
 #include <map>
 #include <stdexcept>
+
+#include "compiler/summary.h"
 
 namespace orclink_llvm {
 namespace {
@@ -66,6 +70,10 @@ bool IsKnownCpu(llvm::StringRef name) {
   return any->isCPUStringValid(name);
 }
 
+bool IsFeatureFlag(llvm::StringRef flag) {
+  return flag.empty() || flag.starts_with('+') || flag.starts_with('-');
+}
+
 std::string JoinFeatures(llvm::StringRef first, llvm::StringRef second) {
   return (first + (first.empty() || second.empty() ? "" : ",") + second).str();
 }
@@ -87,9 +95,77 @@ Cpu Resolve(const Cpu& cpu) {
   return cpu;
 }
 
-void AssignCpu(llvm::Function& function, const Options& options) {
-  const Cpu cpu =
-      Resolve(options.cpu ? Cpu{.name = *options.cpu, .features = ""} : CpuOf(function));
+// The functions that a lookup leads straight to. The clones of an export are not among them,
+// whatever their names: its resolver picks one after testing the CPU.
+llvm::DenseSet<const llvm::Function*> EntryPoints(const llvm::Module& module) {
+  llvm::DenseSet<const llvm::Function*> entries;
+  for (const llvm::GlobalValue& value : module.global_values()) {
+    if (!IsExport(value)) continue;
+    if (const auto* function = llvm::dyn_cast_or_null<llvm::Function>(value.getAliaseeObject())) {
+      entries.insert(function);
+    }
+  }
+  for (const llvm::GlobalIFunc& ifunc : module.ifuncs()) {
+    for (const llvm::Instruction& instruction : llvm::instructions(ifunc.getResolverFunction())) {
+      for (const llvm::Value* operand : instruction.operand_values()) {
+        entries.erase(llvm::dyn_cast<llvm::Function>(operand));
+      }
+    }
+  }
+  return entries;
+}
+
+// Whether compiling `function` with fewer features could fail, or change how it is called.
+bool DependsOnItsFeatures(const llvm::Function& function) {
+  const auto has_vector = [](const llvm::FunctionType* type) {
+    return llvm::any_of(type->subtypes(), [](const llvm::Type* part) { return part->isVectorTy(); });
+  };
+  return has_vector(function.getFunctionType()) ||
+         llvm::any_of(llvm::instructions(function), [&](const llvm::Instruction& instruction) {
+           const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+           if (!call) return false;
+           const llvm::Function* callee = call->getCalledFunction();
+           if (callee && callee->isIntrinsic()) return callee->isTargetIntrinsic();
+           return call->isInlineAsm() || has_vector(call->getFunctionType());
+         });
+}
+
+// The `cpu` option replaces the target of the module as a whole, which is what all of its functions
+// have in common. A function that asks for more, and needs it, keeps that on top.
+class CpuOverride {
+ public:
+  CpuOverride(const llvm::Module& module, std::string name)
+      : name_(std::move(name)), entries_(EntryPoints(module)) {
+    for (const llvm::Function& function : module) {
+      if (function.isDeclaration()) continue;
+      ++functions_;
+      for (const llvm::StringRef flag : FlagsOf(function)) ++users_[flag];
+    }
+  }
+
+  [[nodiscard]] Cpu For(const llvm::Function& function) const {
+    llvm::SmallVector<llvm::StringRef> own = FlagsOf(function);
+    llvm::erase_if(own, [&](llvm::StringRef flag) { return users_.lookup(flag) >= functions_; });
+    if (entries_.contains(&function) || !DependsOnItsFeatures(function)) own.clear();
+    return {.name = name_, .features = llvm::join(own, ",")};
+  }
+
+ private:
+  static llvm::SmallVector<llvm::StringRef> FlagsOf(const llvm::Function& function) {
+    llvm::SmallVector<llvm::StringRef> flags;
+    function.getFnAttribute("target-features").getValueAsString().split(flags, ',');
+    llvm::erase_if(flags, [](llvm::StringRef flag) { return !flag.starts_with('+'); });
+    return flags;
+  }
+
+  std::string name_;
+  llvm::DenseSet<const llvm::Function*> entries_;
+  llvm::StringMap<size_t> users_;
+  size_t functions_ = 0;
+};
+
+void AssignCpu(llvm::Function& function, const std::optional<CpuOverride>& override) {
+  const Cpu cpu = Resolve(override ? override->For(function) : CpuOf(function));
   if (!IsKnownCpu(cpu.name)) {
     throw std::runtime_error(
         llvm::formatv("{0} is for the CPU '{1}', which LLVM " LLVM_VERSION_STRING
@@ -97,7 +173,10 @@ void AssignCpu(llvm::Function& function, const Options& options) {
                       "cpu=\"native\" overrides it",
                       function.getName(), cpu.name, HostTriple().getArchName()));
   }
-  if (options.cpu) function.removeFnAttr("tune-cpu");
+  if (!llvm::all_of(llvm::split(cpu.features, ','), IsFeatureFlag)) {
+    throw std::runtime_error("malformed target-features \"" + cpu.features + "\"");
+  }
+  if (override) function.removeFnAttr("tune-cpu");
   function.addFnAttr("target-cpu", cpu.name);
   // Set even when empty, or the function would inherit the machine's features.
   function.addFnAttr("target-features", cpu.features);
@@ -149,13 +228,19 @@ const llvm::Triple& HostTriple() { return ThisHost().triple; }
 
 const Cpu& HostCpu() { return ThisHost().cpu; }
 
+bool MeansHost(const llvm::Triple& triple) {
+  return llvm::all_of(llvm::split(triple.str(), '-'),
+                      [](llvm::StringRef field) { return field.empty() || field == "unknown"; });
+}
+
 bool IsNative(const llvm::Triple& triple) {
-  if (triple.empty()) return true;
+  if (MeansHost(triple)) return true;
   // The vendor is left out: TVM's is "conda".
   const llvm::Triple normal(triple.normalize());
   const llvm::Triple& host = HostTriple();
-  return normal.getArch() == host.getArch() && normal.isOSBinFormatELF() &&
-         (normal.getOS() == host.getOS() || normal.getOS() == llvm::Triple::UnknownOS) &&
+  const bool is_same_os = normal.getOS() == host.getOS() || (normal.isMacOSX() && host.isMacOSX());
+  return normal.getArch() == host.getArch() && normal.getObjectFormat() == host.getObjectFormat() &&
+         (is_same_os || normal.getOS() == llvm::Triple::UnknownOS) &&
          normal.computeDataLayout() == host.computeDataLayout();
 }
 
@@ -169,6 +254,10 @@ void CheckOptions(const Options& options) {
     throw std::invalid_argument(
         llvm::formatv("opt_level must be 0, 1, 2 or 3, not {0}", options.opt_level));
   }
+  if (options.threads && *options.threads < 1) {
+    throw std::invalid_argument(
+        llvm::formatv("threads must be at least 1, not {0}", *options.threads));
+  }
   if (options.cpu && *options.cpu != "native" && !IsKnownCpu(*options.cpu)) {
     throw std::invalid_argument(llvm::formatv(
         "unknown cpu '{0}' for {1}: use \"native\" or an LLVM name, such as this host's '{2}'",
@@ -176,11 +265,8 @@ void CheckOptions(const Options& options) {
   }
 }
 
-std::unique_ptr<llvm::TargetMachine> SelectTarget(llvm::Module& module, const Options& options) {
-  if (!IsNative(module.getTargetTriple())) {
-    throw std::runtime_error("the IR is for " + module.getTargetTriple().str() +
-                             ", but this host is " + HostTriple().str());
-  }
+std::unique_ptr<llvm::TargetMachine> CreateMachine(const llvm::Module& module,
+                                                   const Options& options) {
   const Cpu cpu = Resolve({.name = options.cpu.value_or("native"), .features = ""});
   llvm::TargetOptions target_options;
   target_options.UseInitArray = true;
@@ -193,9 +279,16 @@ std::unique_ptr<llvm::TargetMachine> SelectTarget(llvm::Module& module, const Op
   if (const auto threshold = module.getLargeDataThreshold()) {
     machine->setLargeDataThreshold(*threshold);
   }
+  return machine;
+}
 
+void SelectTarget(llvm::Module& module, const Options& options) {
+  if (!IsNative(module.getTargetTriple())) {
+    throw std::runtime_error("the IR is for " + module.getTargetTriple().str() +
+                             ", but this host is " + HostTriple().str());
+  }
   // Layouts differ in detail between LLVM's versions, but never in these.
-  const llvm::DataLayout layout = machine->createDataLayout();
+  const llvm::DataLayout layout(HostTriple().computeDataLayout());
   if (module.getDataLayout().getPointerSize() != layout.getPointerSize() ||
       module.getDataLayout().isBigEndian() != layout.isBigEndian()) {
     throw std::runtime_error("the IR's data layout \"" + module.getDataLayoutStr() +
@@ -203,21 +296,25 @@ std::unique_ptr<llvm::TargetMachine> SelectTarget(llvm::Module& module, const Op
   }
   module.setTargetTriple(HostTriple());
   module.setDataLayout(layout);
+  std::optional<CpuOverride> override;
+  if (options.cpu) override.emplace(module, *options.cpu);
   for (llvm::Function& function : module) {
-    if (!function.isDeclaration()) AssignCpu(function, options);
+    if (!function.isDeclaration()) AssignCpu(function, override);
   }
-  return machine;
 }
 
 void RequireHostSupport(llvm::Module& module) {
-  std::map<std::pair<std::string, std::string>, std::string> fitted;
-  for (llvm::Function& function : module) {
-    if (function.isDeclaration()) continue;
+  const auto entries = EntryPoints(module);
+  std::map<Cpu, std::string> fitted;
+  for (const llvm::Function& function : module) {
+    if (!entries.contains(&function)) continue;
     const Cpu cpu = CpuOf(function);
-    if (cpu.name == HostCpu().name && cpu.features == HostCpu().features) continue;
-    const auto [entry, is_new] = fitted.try_emplace({cpu.name, cpu.features});
-    if (is_new) entry->second = FitToHost(function, cpu);
-    function.addFnAttr("target-features", entry->second);
+    if (cpu != HostCpu() && !fitted.contains(cpu)) fitted[cpu] = FitToHost(function, cpu);
+  }
+  // Also for the helpers with the same target: one that has more features could not be inlined.
+  for (llvm::Function& function : module) {
+    const auto found = fitted.find(CpuOf(function));
+    if (found != fitted.end()) function.addFnAttr("target-features", found->second);
   }
 }
 

@@ -15,10 +15,15 @@ namespace orclink_llvm {
 struct Cpu {
   std::string name;
   std::string features;
+
+  auto operator<=>(const Cpu&) const = default;
 };
 
 const llvm::Triple& HostTriple();
 const Cpu& HostCpu();
+
+// Whether `triple` names no platform: it is empty, or llvmlite's "unknown-unknown-unknown".
+bool MeansHost(const llvm::Triple& triple);
 
 // Whether this LLVM can generate code for `triple`, and this process could link it.
 bool IsNative(const llvm::Triple& triple);
@@ -26,15 +31,19 @@ bool IsNative(const llvm::Triple& triple);
 // For the parser: the host's layout for native IR that states none.
 std::optional<std::string> DefaultDataLayout(llvm::StringRef triple, llvm::StringRef layout);
 
-// Throws std::invalid_argument for a level or a CPU that does not exist.
+// Throws std::invalid_argument for a level, a CPU or a number of threads that cannot be.
 void CheckOptions(const Options& options);
 
-// Gives `module` its triple and each function its CPU, and returns the machine that compiles it.
-// Throws std::runtime_error if the module is for another platform.
-std::unique_ptr<llvm::TargetMachine> SelectTarget(llvm::Module& module, const Options& options);
+// Gives `module` its triple and each function its CPU. Throws std::runtime_error if the module
+// is for another platform.
+void SelectTarget(llvm::Module& module, const Options& options);
 
-// After SelectTarget: throws std::runtime_error if a function may use instructions that this
-// processor lacks.
+// A machine serves one thread at a time.
+std::unique_ptr<llvm::TargetMachine> CreateMachine(const llvm::Module& module,
+                                                   const Options& options);
+
+// After SelectTarget: throws std::runtime_error if an export may use instructions that this
+// processor lacks. Other functions may, since the code can test the CPU before it calls them.
 void RequireHostSupport(llvm::Module& module);
 
 }  // namespace orclink_llvm

@@ -1,6 +1,7 @@
 #include "ffi/llvm_module.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <filesystem>
 #include <fstream>
@@ -35,10 +36,19 @@ ffi::Function Returning(ffi::Any value) {
 // module that the loader returned. Functions hold that module, not this one.
 class LlvmModule final : public ffi::ModuleObj {
  public:
-  LlvmModule(std::string ir, std::string name, Options options)
-      : program_(std::move(ir), std::move(name), std::move(options)) {}
+  LlvmModule(std::string ir, std::string name, Options options, LinkInputs inputs)
+      : inputs_(std::move(inputs)), program_(std::move(ir), std::move(name), std::move(options)) {}
 
-  const char* kind() const final { return "llvm"; }
+  // TVM's own modules have the same kind, but their string is at another address.
+  static constexpr auto kKind = std::to_array("llvm");
+
+  const char* kind() const final { return kKind.data(); }
+
+  // For orclink's own functions, which can do nothing with another loader's module.
+  ffi::Module LoadedByOrclink() {
+    Loaded(/*prefer_orclink=*/true);
+    return *loaded_owner_;
+  }
 
   int GetPropertyMask() const final {
     return ffi::Module::kRunnable | ffi::Module::kCompilationExportable;
@@ -62,7 +72,8 @@ class LlvmModule final : public ffi::ModuleObj {
 
   bool ImplementsFunction(const ffi::String& name) final {
     const std::string symbol = std::string(kExportPrefix) + std::string(name);
-    return std::ranges::count(Describe().exports, symbol) > 0;
+    if (std::ranges::count(Describe().exports, symbol) > 0) return true;
+    return !inputs_.objects.empty() && Loaded().ImplementsFunction(name);
   }
 
   ffi::Optional<ffi::String> GetFunctionMetadata(const ffi::String& name) final {
@@ -138,7 +149,7 @@ class LlvmModule final : public ffi::ModuleObj {
   }
 
   // One thread compiles and loads while the others wait. If it fails, the next one tries.
-  ModuleObj& Loaded() {
+  ModuleObj& Loaded(bool prefer_orclink = false) {
     if (ModuleObj* loaded = loaded_) return *loaded;
     const OwnerLock::Hold hold(lock_);
     if (ModuleObj* loaded = loaded_) return *loaded;
@@ -146,7 +157,7 @@ class LlvmModule final : public ffi::ModuleObj {
       Raise("RuntimeError", "cannot look up a function of " + program_.name() +
                                 " from a constructor that its load is running");
     }
-    const Loader loader;
+    const Loader loader(inputs_, program_.name(), prefer_orclink);
     const std::string& object =
         Translated([&]() -> const std::string& { return program_.RunnableObject(); });
     ModuleObj* loaded = loaded_owner_.emplace(loader.Load(object, imports_)).operator->();
@@ -154,6 +165,7 @@ class LlvmModule final : public ffi::ModuleObj {
     return *loaded;
   }
 
+  const LinkInputs inputs_;
   mutable OwnerLock lock_;  // Guards the program, the imports and the load.
   mutable Program program_;
   std::optional<ffi::Module> loaded_owner_;
@@ -162,11 +174,17 @@ class LlvmModule final : public ffi::ModuleObj {
 
 }  // namespace
 
-ffi::Module MakeLlvmModule(std::string ir, std::string name, Options options) {
+ffi::Module MakeLlvmModule(std::string ir, std::string source, Options options, LinkInputs inputs) {
+  std::string name = inputs.name.empty() ? std::move(source) : inputs.name;
   return Translated([&] {
-    return ffi::Module(
-        ffi::make_object<LlvmModule>(std::move(ir), std::move(name), std::move(options)));
+    return ffi::Module(ffi::make_object<LlvmModule>(std::move(ir), std::move(name),
+                                                    std::move(options), std::move(inputs)));
   });
+}
+
+ffi::Optional<ffi::Module> LoadedModule(const ffi::Module& module) {
+  if (module->kind() != LlvmModule::kKind.data()) return std::nullopt;
+  return static_cast<LlvmModule*>(module.operator->())->LoadedByOrclink();
 }
 
 }  // namespace orclink_llvm

@@ -48,26 +48,10 @@ void ForceLink(const ffi::Module& module, const ObjectSymbols& symbols) {
   }
 }
 
-}  // namespace
-
-bool Loader::IsRegistered() { return HasSessionLoader() || Exists(kOrclinkLoad); }
-
-Loader::Loader() : uses_session_(HasSessionLoader()) {
-  if (!IsRegistered()) {
-    Raise("RuntimeError",
-          "running an LLVM module needs an object loader, and none is registered: "
-          "run `pip install orclink`, then `import orclink`");
-  }
-}
-
-ffi::Module Loader::HandOver(const std::string& object) const {
+ffi::Module CallSession(const std::string& object) {
   const ffi::Array<ffi::Any> objects{ffi::Bytes(object)};
   // Left to the loader, since tvm_ffi_orcjit refuses a name that is in use.
   const ffi::String name;
-  if (!uses_session_) {
-    return CallGlobal(kOrclinkLoad, objects, ffi::Array<ffi::String>(), name, nullptr)
-        .cast<ffi::Module>();
-  }
   const ffi::Any session = CallGlobal(kDefaultSession);
   try {
     return CallGlobal(kSessionLoad, session, objects, name, nullptr, nullptr).cast<ffi::Module>();
@@ -78,11 +62,55 @@ ffi::Module Loader::HandOver(const std::string& object) const {
   return CallGlobal(kSessionLoad, session, objects, name).cast<ffi::Module>();
 }
 
-ffi::Module Loader::Load(const std::string& object, const ffi::Array<ffi::Any>& imports) const {
-  ffi::Module module = HandOver(object);
+ffi::Module WithImports(ffi::Module module, const ffi::Array<ffi::Any>& imports) {
   for (const ffi::Any& import : imports) module->ImportModule(import.cast<ffi::Module>());
-  if (!uses_session_) return module;
+  return module;
+}
 
+}  // namespace
+
+bool Loader::IsRegistered() { return HasSessionLoader() || Exists(kOrclinkLoad); }
+
+Loader::Loader(LinkInputs inputs, std::string name, bool prefer_orclink)
+    : inputs_(std::move(inputs)), name_(std::move(name)) {
+  if (!IsRegistered()) {
+    Raise("RuntimeError", "running " + name_ +
+                              " needs an object loader, and none is registered: "
+                              "run `pip install orclink`, then `import orclink`");
+  }
+  const bool has_orclink = Exists(kOrclinkLoad);
+  if (inputs_.NeedOrclink() && !has_orclink) {
+    Raise("RuntimeError",
+          "cannot load " + name_ +
+              ": objects, libraries, symbols and name need orclink as the loader, and only "
+              "tvm_ffi_orcjit is registered: run `pip install orclink`, then `import orclink`");
+  }
+  uses_session_ = HasSessionLoader() && !(has_orclink && (prefer_orclink || inputs_.NeedOrclink()));
+}
+
+ffi::Module Loader::Load(const std::string& object, const ffi::Array<ffi::Any>& imports) const {
+  if (!uses_session_) return WithImports(HandToOrclink(object), imports);
+  try {
+    return HandToSession(object, imports);
+  } catch (const ffi::Error& error) {
+    Raise(error.kind(), "cannot load " + name_ + ": " + error.message());
+  }
+}
+
+ffi::Module Loader::HandToOrclink(const std::string& object) const {
+  const ffi::String name = ToValidUtf8(name_);
+  ffi::Array<ffi::Any> objects{ffi::Bytes(object)};
+  objects.insert(objects.end(), inputs_.objects.begin(), inputs_.objects.end());
+  const ffi::Any module =
+      inputs_.symbols.empty()
+          ? CallGlobal(kOrclinkLoad, objects, inputs_.libraries, name, nullptr)
+          : CallGlobal(kOrclinkLoad, objects, inputs_.libraries, name, nullptr, inputs_.symbols);
+  return module.cast<ffi::Module>();
+}
+
+ffi::Module Loader::HandToSession(const std::string& object,
+                                  const ffi::Array<ffi::Any>& imports) const {
+  ffi::Module module = WithImports(CallSession(object), imports);
   const ObjectSymbols symbols = Translated([&] { return ReadSymbols(object); });
   ForceLink(module, symbols);
   // orclink keeps such code mapped by itself; tvm_ffi_orcjit unmaps it with its last function.

@@ -1,62 +1,65 @@
 #pragma once
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <climits>
+#include <memory>
+#include <mutex>
+#include <thread>
 
 namespace orclink_llvm {
 
 // A recursive mutex that survives fork. A compile holds it for a long time, and a child forked
-// meanwhile has no thread that would release it, so a lock whose owner is gone can be taken.
+// meanwhile has no thread that would release it, so each process uses a mutex of its own.
 class OwnerLock {
+  struct State {
+    pid_t process = getpid();
+    std::mutex mutex;
+    std::atomic<std::thread::id> owner;
+  };
+
  public:
+  OwnerLock() = default;
+  OwnerLock(const OwnerLock&) = delete;
+  OwnerLock& operator=(const OwnerLock&) = delete;
+  ~OwnerLock() { delete state_.load(); }
+
   // Holds the lock for a scope.
   class Hold {
    public:
-    explicit Hold(OwnerLock& lock) : lock_(lock), outermost_(lock.Acquire()) {}
+    explicit Hold(OwnerLock& lock)
+        : state_(lock.StateOfThisProcess()),
+          outermost_(state_.owner.load() != std::this_thread::get_id()) {
+      if (!outermost_) return;
+      state_.mutex.lock();
+      state_.owner = std::this_thread::get_id();
+    }
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
     ~Hold() {
-      if (outermost_) lock_.Release();
+      if (!outermost_) return;
+      state_.owner = std::thread::id();
+      state_.mutex.unlock();
     }
 
     // False if this thread held the lock already.
     [[nodiscard]] bool outermost() const { return outermost_; }
 
    private:
-    OwnerLock& lock_;
+    State& state_;
     bool outermost_;
   };
 
  private:
-  static constexpr pid_t kNobody = 0;
-
-  static bool IsInThisProcess(pid_t thread) {
-    return syscall(SYS_tgkill, getpid(), thread, 0) == 0;
+  // The parent's state is leaked: it may be locked, and the thread that forked may yet unlock it.
+  State& StateOfThisProcess() {
+    State* state = state_;
+    if (state->process == getpid()) return *state;
+    auto fresh = std::make_unique<State>();
+    return state_.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
   }
 
-  bool Acquire() {
-    const auto self = static_cast<pid_t>(syscall(SYS_gettid));
-    for (;;) {
-      pid_t owner = owner_.load();
-      if (owner == self) return false;
-      if (owner != kNobody && IsInThisProcess(owner)) {
-        syscall(SYS_futex, &owner_, FUTEX_WAIT_PRIVATE, owner, nullptr);
-      } else if (owner_.compare_exchange_strong(owner, self)) {
-        return true;
-      }
-    }
-  }
-
-  void Release() {
-    owner_.store(kNobody);
-    syscall(SYS_futex, &owner_, FUTEX_WAKE_PRIVATE, INT_MAX);
-  }
-
-  std::atomic<pid_t> owner_ = kNobody;
+  std::atomic<State*> state_ = new State;
 };
 
 }  // namespace orclink_llvm

@@ -1,0 +1,64 @@
+#include "compiler/fork_barrier.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <new>
+
+namespace orclink_llvm {
+namespace {
+
+struct Barrier {
+  std::mutex mutex;
+  std::condition_variable changed;
+  int holders = 0;
+  std::atomic<int> forks = 0;
+
+  void Enter() {
+    std::unique_lock lock(mutex);
+    changed.wait(lock, [&] { return forks == 0; });
+    ++holders;
+  }
+
+  void Leave() {
+    const std::scoped_lock lock(mutex);
+    --holders;
+    changed.notify_all();
+  }
+
+  void BeginFork() {
+    std::unique_lock lock(mutex);
+    ++forks;
+    changed.wait(lock, [&] { return holders == 0; });
+  }
+
+  void EndFork() {
+    const std::scoped_lock lock(mutex);
+    --forks;
+    changed.notify_all();
+  }
+};
+
+Barrier* barrier;  // Never freed: a thread may still be compiling at exit.
+
+[[gnu::constructor]] void RegisterForkHandlers() {
+  barrier = new Barrier;
+  pthread_atfork([] { barrier->BeginFork(); }, [] { barrier->EndFork(); },
+                 [] { new (barrier) Barrier; });
+}
+
+}  // namespace
+
+ForkBarrier::ForkBarrier() { barrier->Enter(); }
+
+ForkBarrier::~ForkBarrier() { barrier->Leave(); }
+
+void ForkBarrier::Yield() {
+  if (barrier->forks == 0) return;
+  barrier->Leave();
+  barrier->Enter();
+}
+
+}  // namespace orclink_llvm

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <llvm/IR/Module.h>
+#include <llvm/Passes/PassBuilder.h>
+
+namespace orclink_llvm {
+
+// Whether the module uses an intrinsic that an IR pass must replace before code is generated.
+bool NeedsLowering(const llvm::Module& module);
+
+// Adds those passes that LLVM's default pipelines leave to the front end, at every level.
+void AddLoweringPasses(llvm::PassBuilder& builder);
+
+}  // namespace orclink_llvm
