@@ -12,7 +12,7 @@ from pathlib import Path
 from .harness import Row, run_suite
 from .workloads import OUT
 
-SUITES = ["loads", "threads", "calls", "footprint", "scale", "llvm_module"]
+SUITES = ["loads", "threads", "calls", "footprint", "scale", "llvm_module", "llvm_model"]
 
 
 def figure(value: float, unit: str) -> str:

@@ -64,15 +64,12 @@ def ours(kernel: Kernel, level: int, cache_dir: str | None = None) -> tvm_ffi.Fu
 
 
 def with_llvmlite(kernel: Kernel, level: int) -> tvm_ffi.Function:
-    """The same steps as ours: parse, verify, optimise, generate code, link."""
+    """Parse, verify, generate code and link. Like ours, it does not optimise TVM's IR again."""
     module = llvmlite.parse_assembly(kernel.ir)
     module.verify()
     machine = llvmlite.Target.from_default_triple().create_target_machine(
         cpu=llvmlite.get_host_cpu_name(), opt=level, jit=True
     )
-    tuning = llvmlite.create_pipeline_tuning_options(speed_level=level)
-    builder = llvmlite.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
     engine = llvmlite.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     address = engine.get_function_address(f"__tvm_ffi_{kernel.name}")
@@ -110,10 +107,14 @@ def time_kernel(kernel: Kernel, cache_dir: str) -> Iterator[Row]:
     yield Row(f"{kernel.name}'s run time", "us", us["ours"], "TVM's JIT", us["tvm"], WITHIN_NOISE)
 
 
-def measure() -> Iterator[Row]:
+def start_llvmlite() -> None:
     llvmlite.initialize_native_target()
     llvmlite.initialize_native_asmprinter()
     ctypes.CDLL(tvm_ffi.libinfo.find_libtvm_ffi(), os.RTLD_GLOBAL)  # For llvmlite's linker.
+
+
+def measure() -> Iterator[Row]:
+    start_llvmlite()
     with tempfile.TemporaryDirectory() as cache_dir:
         for kernel in build_kernels():
             yield from time_kernel(kernel, cache_dir)

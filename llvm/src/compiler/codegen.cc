@@ -6,6 +6,7 @@
 
 #include <stdexcept>
 
+#include "compiler/lowering.h"
 #include "compiler/optimize.h"
 #include "compiler/summary.h"
 #include "compiler/target.h"
@@ -56,6 +57,7 @@ void PrepareForCodegen(ParsedIr& ir, const Options& options) {
   // What the producer did was for its own choice of CPU.
   if (options.cpu || !IsOptimized(module)) Optimize(module, *CreateMachine(module, options));
   RequireNoErrors(ir);
+  RequireLowered(module);
 }
 
 std::string GenerateCode(ParsedIr& ir, const Options& options, llvm::CodeGenFileType type) {

@@ -1,11 +1,102 @@
 #include "compiler/lowering.h"
 
+#include <llvm/IR/InstIterator.h>
+#include <llvm/Transforms/IPO/LowerTypeTests.h>
+#include <llvm/Transforms/IPO/WholeProgramDevirt.h>
+#include <llvm/Transforms/Instrumentation/InstrProfiling.h>
+#include <llvm/Transforms/Instrumentation/LowerAllowCheckPass.h>
+#include <llvm/Transforms/Scalar/LowerGuardIntrinsic.h>
 #include <llvm/Transforms/Scalar/LowerMatrixIntrinsics.h>
+#include <llvm/Transforms/Scalar/LowerWidenableCondition.h>
+
+#include <initializer_list>
+#include <stdexcept>
 
 namespace orclink_llvm {
+namespace {
 
-bool NeedsLowering(const llvm::Module& module) { return false; }
+bool Uses(const llvm::Module& module, std::initializer_list<llvm::StringRef> prefixes) {
+  return llvm::any_of(module, [&](const llvm::Function& function) {
+    return function.isIntrinsic() && !function.use_empty() &&
+           llvm::any_of(prefixes, [&](auto prefix) { return function.getName().starts_with(prefix); });
+  });
+}
 
-void AddLoweringPasses(llvm::PassBuilder& builder) {}
+bool UsesMatrices(const llvm::Module& module) { return Uses(module, {"llvm.matrix."}); }
+
+bool UsesChecks(const llvm::Module& module) {
+  return Uses(module, {"llvm.allow.", "llvm.experimental.guard", "llvm.experimental.widenable."});
+}
+
+bool UsesTypeTests(const llvm::Module& module) {
+  return Uses(module, {"llvm.type.", "llvm.public.type."});
+}
+
+bool UsesCounters(const llvm::Module& module) { return Uses(module, {"llvm.instrprof."}); }
+
+}  // namespace
+
+bool NeedsLowering(const llvm::Module& module) {
+  return UsesMatrices(module) || UsesChecks(module) || UsesTypeTests(module) ||
+         UsesCounters(module) || Uses(module, {"llvm.coro.", "llvm.alloc.token."});
+}
+
+void AddLoweringPasses(llvm::Module& module, llvm::PassBuilder& builder) {
+  using llvm::OptimizationLevel;
+  // Where clang puts it: by then the matrices are in registers, and products can be fused.
+  if (UsesMatrices(module)) {
+    builder.registerVectorizerStartEPCallback(
+        [](llvm::FunctionPassManager& passes, OptimizationLevel level) {
+          passes.addPass(llvm::LowerMatrixIntrinsicsPass(level == OptimizationLevel::O0));
+        });
+  }
+  const auto at_start = [&](void (*add)(llvm::ModulePassManager&)) {
+    builder.registerPipelineStartEPCallback(
+        [add](llvm::ModulePassManager& passes, OptimizationLevel) { add(passes); });
+  };
+  if (UsesChecks(module)) {
+    at_start([](llvm::ModulePassManager& passes) {
+      llvm::FunctionPassManager lower;
+      lower.addPass(llvm::LowerAllowCheckPass({}));
+      lower.addPass(llvm::LowerGuardIntrinsicPass());
+      lower.addPass(llvm::LowerWidenableConditionPass());
+      passes.addPass(llvm::createModuleToFunctionPassAdaptor(std::move(lower)));
+    });
+  }
+  // From -flto with -fwhole-program-vtables or -fsanitize=cfi. Hints are dropped, since other
+  // objects may add classes, and checks are lowered as a link of this module alone would.
+  if (UsesTypeTests(module)) {
+    llvm::updatePublicTypeTestCalls(module, /*WholeProgramVisibilityEnabledInLTO=*/false);
+    at_start([](llvm::ModulePassManager& passes) {
+      passes.addPass(llvm::DropTypeTestsPass(llvm::lowertypetests::DropTestKind::Assume));
+      passes.addPass(llvm::WholeProgramDevirtPass(nullptr, nullptr));
+      passes.addPass(llvm::LowerTypeTestsPass(nullptr, nullptr));
+    });
+  }
+  if (UsesCounters(module)) {
+    at_start([](llvm::ModulePassManager& passes) {
+      passes.addPass(llvm::InstrProfilingLoweringPass());
+    });
+  }
+}
+
+void RequireLowered(const llvm::Module& module) {
+  const llvm::Triple& triple = module.getTargetTriple();
+  const auto refuse = [&](const llvm::Twine& what) {
+    throw std::runtime_error((what + " cannot be compiled for " + triple.getArchName()).str());
+  };
+  const std::string own = "llvm." + llvm::Triple::getArchTypePrefix(triple.getArch()).str() + ".";
+  for (const llvm::Function& function : module) {
+    const llvm::StringRef name = function.getName();
+    const bool is_foreign = function.isTargetIntrinsic() && !name.starts_with(own);
+    if (!function.use_empty() && (is_foreign || name.starts_with("llvm.experimental.vp.strided."))) {
+      refuse(name);
+    }
+    if (!triple.isX86()) continue;
+    for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+      if (instruction.getType()->isScalableTy()) refuse("the scalable vector in " + name);
+    }
+  }
+}
 
 }  // namespace orclink_llvm

@@ -8,7 +8,10 @@ namespace orclink_llvm {
 // Whether the module uses an intrinsic that an IR pass must replace before code is generated.
 bool NeedsLowering(const llvm::Module& module);
 
-// Adds those passes that LLVM's default pipelines leave to the front end, at every level.
-void AddLoweringPasses(llvm::PassBuilder& builder);
+// Adds those of the passes that LLVM's default pipelines leave to a front end or to the linker.
+void AddLoweringPasses(llvm::Module& module, llvm::PassBuilder& builder);
+
+// Throws std::runtime_error for what no pass lowers and the code generator may crash on.
+void RequireLowered(const llvm::Module& module);
 
 }  // namespace orclink_llvm

@@ -84,7 +84,7 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   builder.registerCGSCCAnalyses(call_graph);
   builder.registerModuleAnalyses(modules);
   builder.crossRegisterProxies(loops, functions, call_graph, modules);
-  if (NeedsLowering(module)) AddLoweringPasses(builder);
+  AddLoweringPasses(module, builder);
   builder.buildPerModuleDefaultPipeline(level).run(module, modules);
 }
 
