@@ -1,6 +1,7 @@
 #include "compiler/lowering.h"
 
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Intrinsics.h>
 #include <llvm/Transforms/IPO/LowerTypeTests.h>
 #include <llvm/Transforms/IPO/WholeProgramDevirt.h>
 #include <llvm/Transforms/Instrumentation/InstrProfiling.h>
@@ -24,8 +25,22 @@ bool Uses(const llvm::Module& module, std::initializer_list<llvm::StringRef> pre
 
 bool UsesMatrices(const llvm::Module& module) { return Uses(module, {"llvm.matrix."}); }
 
+bool IsGuard(const llvm::Function& function) {
+  const llvm::Intrinsic::ID id = function.getIntrinsicID();
+  return id == llvm::Intrinsic::experimental_guard ||
+         id == llvm::Intrinsic::experimental_widenable_condition ||
+         id == llvm::Intrinsic::experimental_deoptimize;
+}
+
 bool UsesChecks(const llvm::Module& module) {
-  return Uses(module, {"llvm.allow.", "llvm.experimental.guard", "llvm.experimental.widenable."});
+  return Uses(module, {"llvm.allow."}) || llvm::any_of(module, IsGuard);
+}
+
+// The passes that lower guards skip an optnone function, and fast instruction selection crashes.
+void AllowPassesOnCallers(llvm::Function& intrinsic) {
+  for (llvm::User* call : intrinsic.users()) {
+    llvm::cast<llvm::Instruction>(call)->getFunction()->removeFnAttr(llvm::Attribute::OptimizeNone);
+  }
 }
 
 bool UsesTypeTests(const llvm::Module& module) {
@@ -55,6 +70,9 @@ void AddLoweringPasses(llvm::Module& module, llvm::PassBuilder& builder) {
         [add](llvm::ModulePassManager& passes, OptimizationLevel) { add(passes); });
   };
   if (UsesChecks(module)) {
+    for (llvm::Function& function : module) {
+      if (IsGuard(function)) AllowPassesOnCallers(function);
+    }
     at_start([](llvm::ModulePassManager& passes) {
       llvm::FunctionPassManager lower;
       lower.addPass(llvm::LowerAllowCheckPass({}));
