@@ -41,6 +41,15 @@ ANSWER = export()
 # Parses and verifies, but does not compile.
 BAD_ASM = export(body='call void asm sideeffect "no_such_op", ""()\n%value = add i64 0, 0')
 
+# Enough instructions that their function fills one part of a large module.
+FILLER = 'call void asm sideeffect "", ""()\n' * 1600
+
+
+def kernels(count):
+    """A module of `count` parts. Its function k<n> returns n."""
+    return "".join(export(f"k{n}", f"{FILLER}%value = add i64 0, {n}") for n in range(count))
+
+
 # relay() returns what answer() does, which it finds among its module's imports.
 RELAY = """
 @__tvm_ffi__library_ctx = weak global ptr null
@@ -87,6 +96,21 @@ def clang(source, *flags, tool="clang-22", language="c"):
     flags = flags or ("-S", "-emit-llvm")
     command = [need_tool(tool), include, *flags, "-x", language, "-", "-o", "-"]
     return subprocess.run(command, input=source.encode(), stdout=subprocess.PIPE, check=True).stdout
+
+
+def written(ir, path, **options):
+    import orclink_llvm  # Not at the top: some child processes load other LLVMs first.
+
+    orclink_llvm.load(ir, **options).write_to_file(str(path))
+    return path.read_bytes()
+
+
+def bitcode_of(ir, folder):
+    return written(ir, folder / "made.bc")
+
+
+def object_of(ir, folder, **options):
+    return written(ir, folder / "made.o", **options)
 
 
 def start_python(script, *arguments, python=sys.executable, imports=IMPORTS):

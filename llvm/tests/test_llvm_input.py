@@ -2,30 +2,24 @@
 
 import codecs
 import random
-import signal
 
 import orclink_llvm
 import pytest
 import tvm_ffi
-from llvm_testkit import ANSWER, BAD_ASM, export, run_python, start_python
+from llvm_testkit import ANSWER, BAD_ASM, bitcode_of, export, run_python
 
 DEBUG_VERSION = '!llvm.module.flags = !{!0}\n!0 = !{i32 2, !"Debug Info Version", i32 3}\n'
-
-
-def bitcode(ir, tmp_path):
-    orclink_llvm.load(ir).write_to_file(str(tmp_path / "made.bc"))
-    return (tmp_path / "made.bc").read_bytes()
 
 
 @pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
 def test_bytes_are_text_or_bitcode(kind, tmp_path):
     assert orclink_llvm.load(kind(ANSWER.encode())).answer() == 42
-    assert orclink_llvm.load(kind(bitcode(ANSWER, tmp_path))).answer() == 42
+    assert orclink_llvm.load(kind(bitcode_of(ANSWER, tmp_path))).answer() == 42
 
 
 @pytest.mark.parametrize("name", ["a.ll", "a.bc", "no suffix é", "not utf-8 \udcff.ll"])
 def test_content_decides_what_a_file_is(name, tmp_path):
-    for content in (ANSWER.encode(), bitcode(ANSWER, tmp_path)):
+    for content in (ANSWER.encode(), bitcode_of(ANSWER, tmp_path)):
         (tmp_path / name).write_bytes(content)
         module = orclink_llvm.load(tmp_path / name)
         (tmp_path / name).unlink()
@@ -81,7 +75,7 @@ def test_binary_junk_gives_a_readable_error():
 
 
 def test_damaged_bitcode_never_ends_the_process(tmp_path):
-    whole = bitcode(ANSWER + DEBUG_VERSION, tmp_path)
+    whole = bitcode_of(ANSWER + DEBUG_VERSION, tmp_path)
     with pytest.raises(ValueError, match="bad bitcode"):
         orclink_llvm.load(whole[: len(whole) // 2])
     generator = random.Random(0)
@@ -138,28 +132,22 @@ def test_warnings_are_not_printed(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_stack_overflow_in_llvm_raises_and_handlers_are_restored():
-    run_python("""
-        def caught():
-            return [s for s in Path("/proc/self/status").read_text().split("\\n") if "SigCgt" in s]
+@pytest.mark.parametrize("bracket", "{[(<")
+def test_deep_nesting_is_refused(bracket):
+    with pytest.raises(ValueError, match=r"<ir>:1:1021: brackets are nested more than 1000 deep"):
+        orclink_llvm.load("@g = external global" + bracket * 1_000_000)
+    quoted = f'; {bracket * 2000}\n@text = constant [2000 x i8] c"{bracket * 2000}"'
+    assert orclink_llvm.load(quoted + ANSWER).answer() == 42
 
-        before = caught()
-        nested = "@g = external global " + "{" * 1_000_000
-        assert "LLVM crashed" in error_of(lambda: orclink_llvm.load(nested))
-        assert "__tvm_ffi_answer:" in orclink_llvm.load(ANSWER).inspect_source("asm")
-        assert caught() == before
+
+@pytest.mark.parametrize("functions", [1, 20_000])
+def test_many_verifier_errors_give_a_short_report(functions):
+    # A whole report would take minutes, and the child process has two.
+    run_python(f"""
+        count = 100_000 // {functions}
+        body = "".join(f"%v{{n}} = add i64 %v{{n + 1}}, 1\\n" for n in range(count))
+        body += f"%v{{count}} = load i64, ptr %args\\n%value = add i64 %v0, 0"
+        ir = "".join(export(f"f{{n}}", body) for n in range({functions}))
+        message = error_of(lambda: orclink_llvm.load(ir))
+        assert message.startswith("<ir>:4:1: the verifier rejects") and len(message) < 3000, message
     """)
-
-
-def test_a_fault_in_another_thread_reaches_the_hosts_handler():
-    process = start_python("""
-        import ctypes, faulthandler, resource, threading, time
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        faulthandler.enable()
-        module = orclink_llvm.load("".join(export(f"f{n}") for n in range(5000)))
-        threading.Thread(target=module.inspect_source, args=["asm"]).start()
-        time.sleep(0.05)
-        ctypes.string_at(1)
-    """)
-    assert "Fatal Python error: Segmentation fault" in process.communicate(timeout=120)[0]
-    assert process.returncode == -signal.SIGSEGV

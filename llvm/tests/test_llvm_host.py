@@ -1,0 +1,160 @@
+"""Compiling neither depends on the state of its host nor changes it."""
+
+import ctypes
+import math
+import re
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import orclink_llvm
+import pytest
+from llvm_testkit import (
+    ANSWER,
+    bitcode_of,
+    export,
+    finish,
+    kernels,
+    need_tool,
+    run_python,
+    start_python,
+)
+
+FOLDED = {
+    "sqrt": ("call double @llvm.sqrt.f64(double 2.0)", math.sqrt(2)),
+    "exp": ("call double @llvm.exp.f64(double 1.0)", math.e),
+    "pow": ("call double @llvm.pow.f64(double 2.0, double 0.5)", math.sqrt(2)),
+    # The input is a denormal.
+    "tiny": ("call double @llvm.sqrt.f64(double 0x0000000000000001)", math.sqrt(5e-324)),
+}
+# MXCSR with all exceptions masked, and then one change.
+MODES = {"down": 0x3F80, "up": 0x5F80, "to zero": 0x7F80, "flush": 0x9FC0, "trap": 0x0F80}
+
+
+@pytest.mark.x86_64
+@pytest.mark.parametrize("mode", MODES)
+def test_floating_point_modes_reach_neither_code_nor_cache(mode, tmp_path):
+    ir = "".join(
+        export(name, f"%real = {call}\n%value = bitcast double %real to i64")
+        for name, (call, _) in FOLDED.items()
+    )
+    libm = ctypes.CDLL("libm.so.6")
+    usual, unusual, after = (ctypes.create_string_buffer(32) for _ in range(3))
+    libm.fegetenv(usual)
+    unusual.raw = usual.raw[:28] + struct.pack("I", MODES[mode])
+    libm.fesetenv(unusual)
+    try:
+        first = orclink_llvm.load(ir, cache_dir=tmp_path)
+        first.get_function("sqrt")
+        libm.fegetenv(after)
+    finally:
+        libm.fesetenv(usual)
+    assert struct.unpack("I", after.raw[28:])[0] & ~0x3F == MODES[mode]
+    for module in (first, orclink_llvm.load(ir, cache_dir=tmp_path)):
+        found = [struct.unpack("d", struct.pack("q", module[name]()))[0] for name in FOLDED]
+        assert found == [value for _, value in FOLDED.values()]
+
+
+def test_no_signal_handler_is_installed(tmp_path):
+    (tmp_path / "a.bc").write_bytes(bitcode_of(kernels(3), tmp_path))
+    script = """
+import sys, orclink, orclink_llvm, os, pathlib
+os.access("start", os.F_OK)
+assert orclink_llvm.load(pathlib.Path("a.bc"), cache_dir="cache").k2() == 2
+os.access("end", os.F_OK)
+"""
+    # Follows the threads. A child is left as it starts a program.
+    trace = [need_tool("strace"), "-f", "-b", "execve", "-o", "log"]
+    calls = "-etrace=rt_sigaction,sigaltstack,access,faccessat,faccessat2"
+    subprocess.run([*trace, calls, sys.executable, "-c", script], cwd=tmp_path, check=True)
+    log = (tmp_path / "log").read_text()
+    during = log[log.index('"start"') : log.index('"end"')]
+    # glibc keeps two real-time signals for its threads.
+    assert re.findall(r"rt_sigaction\(SIG(?!RT)\w+, \{sa_handler=0x.*|sigaltstack.*", during) == []
+
+
+@pytest.mark.parametrize("enable", ["before", "during"])
+def test_a_fault_reaches_the_hosts_handler_once(enable):
+    process = start_python(f"""
+        import ctypes, faulthandler, resource, threading, time
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        module = orclink_llvm.load(kernels(12))
+        compiling = threading.Thread(target=module.inspect_source, args=["asm"])
+        if {enable == "before"}:
+            faulthandler.enable()
+        compiling.start()
+        time.sleep(0.02)
+        if {enable == "during"}:
+            faulthandler.enable()
+            compiling.join()
+            orclink_llvm.load(ANSWER).inspect_source("asm")
+        ctypes.string_at(1)
+    """)
+    output = process.communicate(timeout=120)[0]
+    assert output.count("Fatal Python error: Segmentation fault") == 1
+    assert process.returncode == -signal.SIGSEGV
+
+
+def test_long_chain_compiles_from_a_thread_with_a_small_stack():
+    run_python("""
+        import threading
+        chain = "".join(f"!{n} = !{{!{n + 1}}}\\n" for n in range(50_000)) + "!50000 = !{}\\n"
+        results = []
+        threading.stack_size(128 << 10)
+        ir = ANSWER + "!chain = !{!0}\\n" + chain
+        thread = threading.Thread(target=lambda: results.append(orclink_llvm.load(ir).answer()))
+        thread.start()
+        thread.join()
+        assert results == [42]
+    """)
+
+
+def test_reading_bitcode_leaves_no_file_descriptor_or_child(tmp_path):
+    (tmp_path / "a.bc").write_bytes(bitcode_of(ANSWER, tmp_path))
+    (tmp_path / "temporary").mkdir()
+    script = """
+        import signal
+        os.chdir(sys.argv[1])
+        os.environ["TMPDIR"] = "temporary"
+        whole, descriptors = Path("a.bc").read_bytes(), os.listdir("/proc/self/fd")
+        for children in (signal.SIG_DFL, signal.SIG_IGN):
+            signal.signal(signal.SIGCHLD, children)
+            assert orclink_llvm.load(whole).answer() == 42
+            assert "bad bitcode" in error_of(lambda: orclink_llvm.load(whole[:200]))
+            assert "No child" in error_of(lambda: os.waitpid(-1, os.WNOHANG))
+        assert os.listdir("/proc/self/fd") == descriptors and os.listdir("temporary") == []
+    """
+    run_python(script, tmp_path)
+
+
+def test_sound_bitcode_loads_where_there_is_no_temporary_folder(tmp_path, monkeypatch):
+    whole = bitcode_of(ANSWER, tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    assert orclink_llvm.load(whole).answer() == 42
+
+
+@pytest.mark.parametrize(
+    ("reader", "expected"),
+    [(None, "42"), ("echo; echo 'define void @f'; kill -SEGV $$", "reader crashed")],
+    ids=["absent", "crashes"],
+)
+def test_reader_that_fails(reader, expected, tmp_path):
+    (library,) = (p for folder in orclink_llvm.__path__ for p in Path(folder).glob("lib/*.so"))
+    shutil.copy(library, tmp_path)
+    if reader:
+        (tmp_path / "orclink-llvm-reader").write_text(f"#!/bin/sh\nulimit -c 0\n{reader}\n")
+        (tmp_path / "orclink-llvm-reader").chmod(0o755)
+    (tmp_path / "a.bc").write_bytes(bitcode_of(ANSWER, tmp_path))
+    script = """
+        tvm_ffi.load_module(sys.argv[1])
+        try:
+            print(tvm_ffi.get_global_func("orclink_llvm.LoadFile")(sys.argv[2], 0, None, None).answer())
+        except ValueError as error:
+            print(error)
+    """
+    arguments = (tmp_path / library.name, tmp_path / "a.bc")
+    imports = "import sys, tvm_ffi, orclink\n"
+    assert expected in finish(start_python(script, *arguments, imports=imports))

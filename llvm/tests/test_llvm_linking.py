@@ -1,0 +1,162 @@
+"""Objects, libraries, symbols and a name beside the IR, and orclink's functions on the module."""
+
+import ctypes
+import gc
+import subprocess
+
+import orclink
+import orclink_llvm
+import pytest
+import tvm_ffi
+from llvm_testkit import ANSWER, BAD_ASM, clang, export, need_packages, need_tool, run_python
+
+CALLER = "declare i64 @supplied()" + export(body="%value = call i64 @supplied()")
+SUPPLIER = "define i64 @supplied() { ret i64 7 }\n@counter = global i64 5"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Holds `supplied` in supplier.o, libstatic.a and libshared.so."""
+    (tmp_path / "supplier.o").write_bytes(clang("long supplied(void) { return 7; }", "-c", "-fPIC"))
+    subprocess.run([need_tool("ar"), "qcs", "libstatic.a", "supplier.o"], cwd=tmp_path, check=True)
+    link = [need_tool("gcc"), "-shared", "supplier.o", "-o", "libshared.so"]
+    subprocess.run(link, cwd=tmp_path, check=True)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"objects": "supplier.o"},
+        {"objects": ["libstatic.a"]},
+        {"libraries": "./libshared.so"},
+        {"libraries": ["-L.", "-lshared"]},
+        {"libraries": ["-L", "..", "-L.", "-lstatic"]},
+    ],
+    ids=str,
+)
+def test_relative_paths_are_fixed_at_load(inputs, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    module = orclink_llvm.load(CALLER, **inputs)
+    monkeypatch.chdir("/")
+    assert module.answer() == 7
+
+
+def test_objects_may_be_bytes_and_may_export_and_use_the_ir(folder):
+    source = "long supplied(void); int __tvm_ffi_own(void* s, void* a, int n, long* out)"
+    source += "{ out[0] = 1; out[1] = supplied(); return 0; }"
+    module = orclink_llvm.load(SUPPLIER, objects=clang(source, "-c", "-fPIC"))
+    assert module.implements_function("own") and module.own() == 7
+    assert not module.implements_function("other")
+
+
+def test_whole_archive(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    module = orclink_llvm.load(ANSWER, objects=[orclink.whole_archive("libstatic.a")])
+    monkeypatch.chdir("/")
+    assert ctypes.CFUNCTYPE(ctypes.c_long)(orclink.address(module, "supplied"))() == 7
+
+
+def test_callback_is_kept_alive():
+    module = orclink_llvm.load(
+        CALLER, symbols={"supplied": ctypes.CFUNCTYPE(ctypes.c_long)(lambda: 11)}
+    )
+    gc.collect()
+    function = module["answer"]
+    del module
+    gc.collect()
+    others = [ctypes.CFUNCTYPE(ctypes.c_long)(lambda: -1) for _ in range(100)]
+    assert function() == 11 and others
+
+
+def test_wrong_symbol_is_refused_at_load():
+    with pytest.raises(TypeError, match="supplied"):
+        orclink_llvm.load(CALLER, symbols={"supplied": "seven"})
+
+
+def test_modules_are_libraries_in_both_directions(folder):
+    for supplier in (orclink.load(folder / "supplier.o"), orclink_llvm.load(SUPPLIER)):
+        assert orclink_llvm.load(CALLER, libraries=[supplier]).answer() == 7
+    orclink_llvm.load(CALLER).write_to_file(str(folder / "caller.o"))
+    assert orclink.load(folder / "caller.o", libraries=[orclink_llvm.load(SUPPLIER)]).answer() == 7
+
+
+def test_cache_holds_only_the_irs_own_code(tmp_path):
+    for value in (1, 2):
+        symbols = {"supplied": ctypes.CFUNCTYPE(ctypes.c_long)(lambda value=value: value)}
+        assert orclink_llvm.load(CALLER, symbols=symbols, cache_dir=tmp_path).answer() == value
+    assert len(list(tmp_path.glob("llvmcache-*"))) == 1
+
+
+def test_address_compiles_first():
+    module = orclink_llvm.load(SUPPLIER)
+    assert ctypes.CFUNCTYPE(ctypes.c_long)(orclink.address(module, "supplied"))() == 7
+    assert ctypes.c_long.from_address(orclink.address(module, "counter")).value == 5
+    with pytest.raises(KeyError, match="absent"):
+        orclink.address(module, "absent")
+    with pytest.raises(RuntimeError, match="no_such_op"):
+        orclink.address(orclink_llvm.load(BAD_ASM), "__tvm_ffi_answer")
+
+
+def test_loaded_module_is_the_loaders_own(folder):
+    loaded = tvm_ffi.get_global_func("orclink_llvm.LoadedModule")
+    module = orclink_llvm.load(ANSWER)
+    assert loaded(module).kind != "llvm" and loaded(module).same_as(loaded(module))
+    assert loaded(module).answer() == 42
+    assert loaded(orclink.load(folder / "supplier.o")) is None
+
+
+def test_name_reaches_errors_and_describe():
+    assert orclink.describe(orclink_llvm.load(ANSWER, name="oracle"))["name"] == "oracle"
+    with pytest.raises(ValueError, match=r"^oracle:1:1"):
+        orclink_llvm.load("nonsense", name="oracle")
+    with pytest.raises(RuntimeError, match="cannot compile oracle"):
+        orclink_llvm.load(BAD_ASM, name="oracle").get_function("answer")
+
+
+@pytest.mark.parametrize("setup", ["", "orclink.install()"])
+def test_link_error_names_the_module(setup, tmp_path):
+    (tmp_path / "caller.ll").write_text(CALLER)
+    script = f"""
+        import orclink
+        {setup}
+        path = Path(sys.argv[1])
+        for ir, name, called in ((path, "", str(path)), (path.read_text(), "", "<ir>"), (path, "n1", "n1")):
+            try:
+                orclink_llvm.load(ir, name=name).answer()
+            except orclink.LinkError as error:
+                assert called in str(error) and "supplied" in str(error), error
+                assert "<bytes" not in str(error), error
+            else:
+                raise AssertionError("nothing was raised")
+    """
+    run_python(script, tmp_path / "caller.ll")
+
+
+def test_with_only_upstream_each_argument_asks_for_orclink():
+    need_packages("tvm_ffi_orcjit")
+    run_python("""
+        only_loader("tvm_ffi_orcjit")
+        sys.modules["orclink._arguments"] = None
+        for inputs in ({"objects": "a.o"}, {"libraries": ["-lm"]}, {"symbols": {"a": 1}}, {"name": "n"}):
+            assert "need orclink" in error_of(lambda: orclink_llvm.load(ANSWER, **inputs))
+        assert orclink_llvm.load(ANSWER, objects=[], libraries=(), symbols={}).answer() == 42
+        load = tvm_ffi.get_global_func("orclink_llvm.Load")
+        module = load(ANSWER, 2, None, None, None, None, ["libm.so.6"])
+        assert "need orclink" in error_of(lambda: module["answer"])
+    """)
+
+
+def test_beside_upstream_orclink_links_what_needs_it():
+    need_packages("tvm_ffi_orcjit")
+    run_python("""
+        import tvm_ffi_orcjit, orclink
+        def loads():
+            return orclink.stats()["total_loads"]
+
+        plain = orclink_llvm.load(ANSWER)
+        assert plain.answer() == 42 and loads() == 0
+        assert "orclink" in error_of(lambda: orclink.address(plain, "__tvm_ffi_answer"))
+        assert orclink_llvm.load(ANSWER, libraries=["libm.so.6"]).answer() == 42 and loads() == 1
+        assert orclink.address(orclink_llvm.load(ANSWER), "__tvm_ffi_answer") and loads() == 2
+    """)

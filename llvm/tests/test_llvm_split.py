@@ -1,0 +1,275 @@
+"""A large module is compiled in parts, on several threads, and still gives one object."""
+
+import os
+import re
+import subprocess
+
+import orclink_llvm
+import pytest
+import tvm_ffi
+from llvm_testkit import (
+    ANSWER,
+    BAD_ASM,
+    FILLER,
+    RELAY,
+    clang,
+    export,
+    kernels,
+    need_packages,
+    need_tool,
+    object_of,
+    run_python,
+)
+
+# Each LARGE function fills a part, so nearly every reference here leads into another.
+PROGRAM = r"""
+#include <stdexcept>
+#include <tvm/ffi/c_api.h>
+#define TEN(x) x x x x x x x x x x
+#define LARGE TEN(TEN(TEN(asm volatile(""); asm volatile("");)))
+#define APART __attribute__((noinline))
+#define EXPORT(name, value)                                                             \
+  extern "C" int __tvm_ffi_##name(void*, const TVMFFIAny*, int, TVMFFIAny* result) {    \
+    LARGE result->type_index = kTVMFFIInt, result->v_int64 = value;                     \
+    return 0;                                                                           \
+  }
+
+static volatile long order;
+static thread_local long visits = 10;
+APART static long note(long digit) { LARGE return order = 10 * order + digit; }
+__attribute__((constructor(300))) static void second() { LARGE note(2); }
+__attribute__((constructor(200))) static void first() { LARGE note(1); }
+static long third = note(3);
+
+template <int N> APART long& shared() { LARGE static long value = N; return value; }
+APART static long fail(long code) { LARGE if (code) throw std::out_of_range("far"); return 0; }
+APART static long attempt() {
+  LARGE try { return fail(order); } catch (const std::logic_error& e) { return e.what()[0]; }
+}
+
+extern "C" APART long original() { LARGE return 5; }
+extern "C" long renamed() __attribute__((alias("original")));
+extern "C" void* choose() { return (void*)original; }
+long chosen() __attribute__((ifunc("choose")));
+__attribute__((weak)) long absent();
+__attribute__((used, section("table"))) static long one = 1, two = 2;
+extern long __start_table[], __stop_table[];
+
+EXPORT(order, third)
+EXPORT(visit, ++visits)
+EXPORT(bump, ++shared<7>() + ++visits)
+EXPORT(peek, shared<7>())
+EXPORT(caught, attempt() + fail(0 * order))
+EXPORT(indirect, renamed() + chosen() + (absent ? 100 : 0))
+EXPORT(table, 100 * (__stop_table - __start_table) + __start_table[0] + __start_table[1])
+"""
+CALLS = ["order", "visit", "bump", "peek", "caught", "indirect", "table"]
+RESULTS = [123, 11, 8 + 12, 8, ord("f"), 10, 203]
+
+
+def program(flags, tool="clang-22"):
+    return clang(PROGRAM, "-c", "-emit-llvm", "-fPIC", *flags.split(), tool=tool, language="c++")
+
+
+def entries(folder):
+    return set(folder.glob("llvmcache-*"))
+
+
+def link(module, folder):
+    module.write_to_file(str(folder / "a.o"))
+    command = [need_tool("g++"), "-shared", "-Wl,-z,text,--fatal-warnings", "a.o", "-o", "a.so"]
+    subprocess.run(command, cwd=folder, check=True)
+    return folder / "a.so"
+
+
+def output_of(tool, *arguments):
+    done = subprocess.run([need_tool(tool), *arguments], capture_output=True, text=True, check=True)
+    assert done.stderr == ""
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("tool", "flags"), [("clang-22", "-O0 -g"), ("clang-22", "-O2 -g"), ("clang-14", "-O2")]
+)
+def test_program_runs_under_orclink_and_the_system_linker(tool, flags, tmp_path):
+    module = orclink_llvm.load(program(flags, tool), cache_dir=tmp_path)
+    assert [module[name]() for name in CALLS] == RESULTS
+    assert len(entries(tmp_path)) > len(CALLS)
+    control = tvm_ffi.load_module(link(module, tmp_path))
+    assert [control[name]() for name in CALLS] == RESULTS
+
+
+def test_internal_symbols_stay_local(tmp_path):
+    orclink_llvm.load(program("-O0 -g")).write_to_file(str(tmp_path / "a.o"))
+    kinds = {
+        line.split(maxsplit=2)[2]: line.split()[1]
+        for line in output_of("nm", "-C", "--defined-only", tmp_path / "a.o").splitlines()
+    }
+    assert [kinds[name] for name in ("note(long)", "order", "visits")] == ["t", "b", "d"]
+    assert (kinds["original"], kinds["long& shared<7>()"]) == ("T", "W")
+    assert "orclink_llvm" not in output_of("nm", tmp_path / "a.o")
+
+
+@pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -g", "-O0 -gdwarf-4"])
+def test_debug_information_describes_every_part(flags, tmp_path):
+    library = link(orclink_llvm.load(program(flags)), tmp_path)
+    output_of("readelf", "--debug-dump=info,line", library)  # It warns of what is malformed.
+    places = {"note": "long note(", "fail": "long fail(", "__tvm_ffi_table": "EXPORT(table"}
+    commands = [f"info line {name}" for name in places] + ["print two", "whatis order"]
+    said = output_of("gdb", "-batch", "-nx", *(f"-ex={command}" for command in commands), library)
+    lines = [PROGRAM[: PROGRAM.index(text)].count("\n") + 1 for text in places.values()]
+    assert [int(line) for line in re.findall(r"^Line (\d+)", said, re.MULTILINE)] == lines
+    assert "= 2\n" in said and "volatile long" in said
+
+
+@pytest.mark.parametrize("loader", ["orclink", "tvm_ffi_orcjit"])
+def test_context_slot_and_constructor_survive_under_each_loader(loader, tmp_path):
+    need_packages(loader)
+    constructor = f"""
+        @state = internal global i64 0
+        @llvm.global_ctors = appending global [1 x {{i32, ptr, ptr}}]
+            [{{i32, ptr, ptr}} {{i32 65535, ptr @start, ptr null}}]
+        define internal void @start() {{ {FILLER} store volatile i64 9, ptr @state ret void }}
+    """
+    state = export("state", FILLER + "%value = load volatile i64, ptr @state")
+    (tmp_path / "a.ll").write_text(RELAY + kernels(3) + constructor + state)
+    script = """
+        only_loader(sys.argv[1])
+        module = orclink_llvm.load(Path(sys.argv[2], "a.ll"), cache_dir=sys.argv[2])
+        module.import_module(orclink_llvm.load(ANSWER))
+        assert (module.relay(), module.k2(), module.state()) == (42, 2, 9)
+    """
+    run_python(script, loader, tmp_path)
+    assert len(entries(tmp_path)) > 3
+
+
+def test_bytes_depend_on_neither_threads_nor_cache(tmp_path):
+    ir, cache = program("-O2 -g"), tmp_path / "cache"
+    objects = {object_of(ir, tmp_path, threads=threads) for threads in (None, 1, 3, 64)}
+    objects.add(object_of(ir, tmp_path, cache_dir=cache))
+    whole, *parts = sorted(entries(cache), key=lambda path: -path.stat().st_size)
+    for path in [whole, *parts[::2]]:
+        path.unlink()
+    objects.add(object_of(ir, tmp_path, cache_dir=cache))
+    assert len(objects) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda ir: ir.replace("add i64 0, 3", "add i64 0, 33"),
+        lambda ir: ir.replace("%value = add i64 0, 3", FILLER + "%value = add i64 0, 33"),
+    ],
+    ids=["constant", "size"],
+)
+def test_changing_one_kernel_compiles_one_part(change, tmp_path):
+    assert orclink_llvm.load(kernels(6), cache_dir=tmp_path).k3() == 3
+    before = {path: path.stat().st_ino for path in entries(tmp_path)}
+    module = orclink_llvm.load(change(kernels(6)), cache_dir=tmp_path)
+    assert [module[f"k{n}"]() for n in range(6)] == [0, 1, 2, 33, 4, 5]
+    # An entry for each part, and one for each whole module.
+    assert len(before) == 7 and len(entries(tmp_path)) == 9
+    assert all(path.stat().st_ino == inode for path, inode in before.items())
+
+
+def test_new_string_in_one_kernel_leaves_the_other_parts(tmp_path):
+    def source(first_strings):
+        body = 'TEN(TEN(TEN(asm volatile(""); asm volatile("");)))'
+        strings = [first_strings, ["b"], ["c"], ["d"]]
+        return "int puts(const char*);\n#define TEN(x) x x x x x x x x x x\n" + "".join(
+            f"void f{n}(void) {{ {body} " + "".join(f'puts("{s}");' for s in texts) + "}\n"
+            for n, texts in enumerate(strings)
+        )
+
+    counts = []
+    for first_strings in (["a"], ["a", "renumbers those that follow"]):
+        object_of(clang(source(first_strings)), tmp_path, cache_dir=tmp_path)
+        counts.append(len(entries(tmp_path)))
+    assert counts == [5, 7]
+
+
+@pytest.mark.x86_64
+@pytest.mark.parametrize(
+    ("definitions", "body"),
+    [
+        (
+            'module asm ".text\\0Aseven: mov $7, %eax\\0Aret"\ndeclare hidden i64 @seven()',
+            "%value = call i64 @seven()",
+        ),
+        (
+            f'define void @f() {{ {FILLER} call void asm sideeffect ".set seven, 7", ""() ret void }}',
+            '%value = call i64 asm "mov $$seven, $0", "=r"()',
+        ),
+        (
+            "@gap = global i32 trunc (i64 sub (i64 ptrtoint (ptr @__tvm_ffi_k1 to i64),"
+            " i64 ptrtoint (ptr @__tvm_ffi_k0 to i64)) to i32)",
+            "%gap = load volatile i32, ptr @gap\n%apart = icmp sgt i32 %gap, 0\n"
+            "%value = select i1 %apart, i64 7, i64 0",
+        ),
+        (
+            "@target = global ptr blockaddress(@__tvm_ffi_answer, %there)",
+            "%to = load volatile ptr, ptr @target\nindirectbr ptr %to, [label %here, label %there]\n"
+            "here: ret i32 -1\nthere: %value = add i64 0, 7",
+        ),
+    ],
+    ids=["module assembly", "assembler symbol", "distance", "label"],
+)
+def test_what_only_one_object_can_hold_still_works(definitions, body):
+    module = orclink_llvm.load(kernels(3) + definitions + export(body=FILLER + body))
+    assert (module.answer(), module.k2()) == (7, 2)
+
+
+def test_error_in_one_part_is_reported(capfd):
+    module = orclink_llvm.load(kernels(4) + BAD_ASM)
+    with pytest.raises(RuntimeError, match=r"(?s)cannot compile <ir>: .*no_such_op"):
+        module.get_function("k0")
+    assert orclink_llvm.load(ANSWER).answer() == 42
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("threads", "cores", "expected"), [(1, 2, 1), (3, 1, 3), (None, 1, 1), (None, 2, 2)]
+)
+def test_threads_are_limited_and_none_is_left(threads, cores, expected):
+    if len(os.sched_getaffinity(0)) < cores:
+        pytest.skip(f"this needs {cores} cores")
+    # A thread that has been joined stays in /proc for an instant, marked as exiting.
+    run_python(f"""
+        import contextlib, threading
+        def running():
+            count = 0
+            for task in os.listdir("/proc/self/task"):
+                with contextlib.suppress(OSError):
+                    flags = Path("/proc/self/task", task, "stat").read_text().split()[8]
+                    count += not int(flags) & 4
+            return count
+
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cores}])
+        module = orclink_llvm.load(kernels(24), threads={threads})
+        before, most = running(), 0
+        lookup = threading.Thread(target=module.get_function, args=["k0"])
+        lookup.start()
+        while lookup.is_alive():
+            most = max(most, running() - before - 1)
+        assert most == {expected}, most
+        assert orclink_llvm.load(kernels(4), threads={threads}).k3() == 3
+        assert running() == before
+    """)
+
+
+def test_child_forked_during_a_compile_can_compile():
+    run_python("""
+        import signal, threading, time, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        module = orclink_llvm.load(kernels(12))
+        threading.Thread(target=module.get_function, args=["k0"]).start()
+        children = []
+        for _ in range(3):
+            time.sleep(0.01)
+            if (child := os.fork()) == 0:
+                signal.alarm(100)
+                os._exit(module.k5() + orclink_llvm.load(kernels(3)).k2())
+            children.append(child)
+        assert [os.waitstatus_to_exitcode(os.waitpid(c, 0)[1]) for c in children] == [7] * 3
+        assert module.k11() == 11
+    """)
