@@ -78,8 +78,8 @@ target_link_libraries(orclink_llvm PRIVATE
   LLVM${LLVM_NATIVE_ARCH}AsmParser LLVM${LLVM_NATIVE_ARCH}CodeGen)
 
 # The library looks for this program in its own folder.
-add_executable(orclink-llvm-reader src/bitcode_reader/main.cc)
-target_link_libraries(orclink-llvm-reader PRIVATE llvm_headers LLVMBitReader)
+add_executable(orclink-llvm-reader src/bitcode_reader/examine.cc src/bitcode_reader/main.cc)
+target_link_libraries(orclink-llvm-reader PRIVATE llvm_headers LLVMAsmParser LLVMBitReader)
 
 if(APPLE)
   set(small_output LINKER:-dead_strip LINKER:-dead_strip_dylibs $<$<CONFIG:Release>:LINKER:-x>)

@@ -6,7 +6,7 @@ import random
 import orclink_llvm
 import pytest
 import tvm_ffi
-from llvm_testkit import ANSWER, BAD_ASM, bitcode_of, export, run_python
+from llvm_testkit import ANSWER, BAD_ASM, bitcode_of, clang, export, run_python
 
 DEBUG_VERSION = '!llvm.module.flags = !{!0}\n!0 = !{i32 2, !"Debug Info Version", i32 3}\n'
 
@@ -95,6 +95,41 @@ def test_damaged_bitcode_never_ends_the_process(tmp_path):
         """,
         tmp_path,
     )
+
+
+def test_damaged_debug_information_in_bitcode_never_ends_the_process(tmp_path):
+    source = "struct A { int x; }; int g; int f(struct A* a, int n) { return a->x * n + g; }"
+    flags = ["-c", "-emit-llvm", "-O1", "-g", "-fdebug-compilation-dir=."]
+    (tmp_path / "whole.bc").write_bytes(clang(source, *flags))
+    script = """
+        import contextlib, random
+        whole, generator, compiled = Path(sys.argv[1]).read_bytes(), random.Random(0), 0
+        for _ in range(300):
+            damaged = bytearray(whole)
+            damaged[generator.randrange(4, len(whole))] ^= 1 << generator.randrange(8)
+            with contextlib.suppress(ValueError, RuntimeError):
+                compiled += bool(orclink_llvm.load(damaged, opt_level=0).inspect_source("asm"))
+        assert 0 < compiled < 300
+    """
+    run_python(script, tmp_path / "whole.bc")
+
+
+@pytest.mark.parametrize(
+    ("node", "field"),
+    [
+        ("DICompositeType", "annotations"),
+        ("DICompositeType", "specification"),
+        ("DIGlobalVariable", "templateParams"),
+        ("DILocalVariable", "annotations"),
+    ],
+)
+def test_bitcode_is_checked_where_the_verifier_does_not_look(node, field, tmp_path):
+    source = 'struct A { int x __attribute__((btf_decl_tag("tag"))); } g; void f(int n) {}'
+    sound = clang(source, "-S", "-emit-llvm", "-g").decode()
+    assert "tag" in orclink_llvm.load(bitcode_of(sound, tmp_path)).inspect_source("asm")
+    damaged = sound.replace(f"!{node}(", f'!{node}({field}: !"text", ')
+    with pytest.raises(ValueError, match=f"bad bitcode: malformed {field}"):
+        orclink_llvm.load(bitcode_of(damaged, tmp_path))
 
 
 def calling(declaration, call):

@@ -1,11 +1,12 @@
 """Optimisation levels, CPUs and platforms."""
 
 import platform
+import re
 from pathlib import Path
 
 import orclink_llvm
 import pytest
-from llvm_testkit import ANSWER, export
+from llvm_testkit import ANSWER, clang, export
 
 VECTOR_ADD = """
 define void @add(ptr %p) {attributes} {{
@@ -41,7 +42,7 @@ def test_level_sets_code_generation():
 
 @pytest.mark.parametrize(
     "options",
-    [{"opt_level": -1}, {"opt_level": 4}, {"cpu": "abacus"}, {"cpu": "help"}, {"cpu": ""}],
+    [{"opt_level": -1}, {"opt_level": 4}, {"cpu": "abacus"}, {"cpu": "help"}, {"cpu": ""}, {"threads": 0}],
 )
 def test_bad_options_are_refused(options, capfd):
     with pytest.raises(ValueError, match=next(iter(options))):
@@ -117,3 +118,86 @@ def test_spellings_of_this_platform_run(rest):
 def test_foreign_data_layout_is_refused():
     with pytest.raises(RuntimeError, match="data layout"):
         orclink_llvm.load(f'target datalayout = "E-p:32:32"{ANSWER}').get_function("answer")
+
+
+def test_placeholder_triple_means_the_host():
+    header = 'target triple = "unknown-unknown-unknown"\ntarget datalayout = ""'
+    module = orclink_llvm.load(header + ANSWER)
+    assert module.answer() == 42 and platform.machine() in module["_get_target_string"]()
+
+
+# No processor has both FMA4 and AVX-512.
+PORTABLE = {
+    "clones": """
+        __attribute__((target_clones("avx512f", "fma4", "default"))) long twice(long x) { return 2 * x; }
+        int __tvm_ffi_answer(void* self, void* args, int count, long* out) {
+          out[0] = 1, out[1] = twice(21 + count);
+          return 0;
+        }""",
+    "cloned export": """
+        __attribute__((target_clones("avx512f", "fma4", "default")))
+        int __tvm_ffi_answer(void* self, void* args, int count, long* out) {
+          out[0] = 1, out[1] = 42;
+          return 0;
+        }""",
+    "intrinsics": """
+        typedef float Floats __attribute__((vector_size(16)));
+        typedef double Doubles __attribute__((vector_size(64)));
+        volatile Floats floats = {42.5};
+        volatile Doubles doubles = {42};
+        __attribute__((target("xop"))) static long amd(void) {
+          return 84 * __builtin_ia32_vfrczps(floats)[0];
+        }
+        __attribute__((target("avx512f"))) static long intel(void) {
+          return __builtin_ia32_maxpd512(doubles, doubles, 8)[0];
+        }
+        int __tvm_ffi_answer(void* self, void* args, int count, long* out) {
+          out[0] = 1;
+          out[1] = __builtin_cpu_supports("xop") ? amd() : __builtin_cpu_supports("avx512f") ? intel() : 42;
+          return 0;
+        }""",
+}
+
+
+@pytest.mark.x86_64
+@pytest.mark.parametrize("cpu", [None, "native", "x86-64"])
+@pytest.mark.parametrize("flags", ["-O0", "-O2"])
+@pytest.mark.parametrize("kind", PORTABLE)
+def test_code_behind_a_test_of_the_cpu_runs(kind, flags, cpu):
+    ir = clang(PORTABLE[kind], "-S", "-emit-llvm", flags)
+    assert orclink_llvm.load(ir, cpu=cpu).answer() == 42
+
+
+LOOP = """
+void scale(float* restrict out, const float* in, long n) { for (long i = 0; i < n; ++i) out[i] = 3 * in[i]; }
+"""
+# No producer leaves this, so it shows whether the pipeline has run.
+TELLTALE = """
+define internal i64 @telltale() unnamed_addr { ret i64 1 }
+define i64 @caller() local_unnamed_addr { %one = call i64 @telltale() ret i64 %one }
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "cpu", "is_optimized_here"),
+    [
+        ("-O2", None, False),
+        ("-O2", "native", True),
+        ("-O1", None, True),
+        ("-O2 -flto", None, True),
+        ("-O2 -Xclang -disable-llvm-passes", None, True),
+    ],
+)
+def test_only_optimisation_that_clang_has_done_is_skipped(flags, cpu, is_optimized_here):
+    ir = clang(LOOP, "-S", "-emit-llvm", *flags.split()).decode()
+    code = assembly(re.sub(r"(?m)^\^.*", "", ir) + TELLTALE, cpu=cpu)  # Less LTO's summary.
+    assert ("telltale" not in code) == is_optimized_here
+    assert re.search(r"mulps|fmul\tv", code)
+
+
+@pytest.mark.parametrize(("level", "is_optimized_here"), [(None, False), (0, True), (1, True)])
+def test_only_optimisation_that_tvm_has_done_is_skipped(level, is_optimized_here):
+    target = r"{\22kind\22:\22llvm\22" + ("}" if level is None else rf",\22opt-level\22:{level}}}")
+    flag = f'!llvm.module.flags = !{{!0}}\n!0 = !{{i32 2, !"tvm_target", !"{target}"}}\n'
+    assert ("telltale" not in assembly(TELLTALE + flag)) == is_optimized_here
+    assert "telltale" not in assembly(TELLTALE + flag + ANSWER)  # Which was never optimised.

@@ -7,6 +7,8 @@
 
 #include <string>
 
+#include "compiler/input/old_coroutines.h"
+
 namespace orclink_llvm {
 
 // The reader's answer is kStarted, which it writes at once, then a text, and then one of the two
@@ -21,6 +23,7 @@ inline std::string Disassemble(llvm::StringRef bitcode) {
   context.setDiagnosticHandlerCallBack([](const llvm::DiagnosticInfo*, void*) {});
   auto module = llvm::parseBitcodeFile(llvm::MemoryBufferRef(bitcode, "orclink_llvm"), context);
   if (!module) return llvm::toString(module.takeError()) + kEndOfError.str();
+  UpgradeCoroutines(**module);
   std::string answer;
   llvm::raw_string_ostream stream(answer);
   stream << **module << kEndOfIr;

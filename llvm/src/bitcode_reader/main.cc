@@ -13,6 +13,7 @@
 #include <cstdlib>
 
 #include "bitcode_reader/disassemble.h"
+#include "bitcode_reader/examine.h"
 
 namespace {
 
@@ -44,12 +45,17 @@ int main() {
   };
   llvm::install_fatal_error_handler(fail);
   llvm::install_bad_alloc_error_handler(fail);
-  // That step only verifies the module, which the library does itself, with a better report.
+  // That step treats a broken module as fatal, and the library has a better report.
   const std::array options = {"", "-disable-auto-upgrade-debug-info"};
   llvm::cl::ParseCommandLineOptions(options.size(), options.data());
 
   const auto input = llvm::MemoryBuffer::getSTDIN();
   if (!input) Finish(input.getError().message(), orclink_llvm::kEndOfError);
   LimitResources((*input)->getBufferSize());
-  Finish(orclink_llvm::Disassemble((*input)->getBuffer()));
+  const std::string answer = orclink_llvm::Disassemble((*input)->getBuffer());
+  if (llvm::StringRef text = answer; text.consume_back(orclink_llvm::kEndOfIr)) {
+    const auto fault = orclink_llvm::Examine(text.str());
+    if (fault) Finish(*fault, orclink_llvm::kEndOfError);
+  }
+  Finish(answer);
 }

@@ -3,16 +3,17 @@
 //     br i1 icmp ne (ptr @weak_function, ptr null), label %yes, label %no
 //
 // Such an expression is moved to the start of its function, as instructions. That is sound since
-// its value never changes and it cannot trap; divisions can, and are left for the parser to refuse.
+// its value never changes and it cannot trap. A division can, unless by a positive number, so any
+// other is left for the parser to refuse.
 // The text is taken to be laid out as LLVM prints it, with one instruction on a line.
 #include "compiler/input/old_syntax.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>
-#include <llvm/IR/Module.h>
 #include <llvm/Support/FormatVariadic.h>
 
 #include <array>
+#include <utility>
 #include <vector>
 
 namespace orclink_llvm {
@@ -21,14 +22,15 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr auto kRemovedOperators = std::to_array<llvm::StringRef>(
-    {"and", "ashr", "fadd", "fcmp", "fmul", "fneg", "fpext", "fptosi", "fptoui", "fptrunc", "fsub",
+    {"and", "ashr", "fadd", "fcmp", "fdiv", "fmul", "fneg", "fpext", "fptosi", "fptoui", "fptrunc", "fsub",
      "icmp", "lshr", "mul", "or", "select", "sext", "shl", "sitofp", "uitofp", "zext"});
+constexpr auto kDivisions = std::to_array<llvm::StringRef>({"sdiv", "srem", "udiv", "urem"});
 constexpr auto kKeptOperators = std::to_array<llvm::StringRef>(
     {"add", "addrspacecast", "bitcast", "extractelement", "getelementptr", "insertelement",
      "inttoptr", "ptrtoint", "shufflevector", "sub", "trunc", "xor"});
 // As instructions, these state the type of their first operand only.
 constexpr auto kBinaryOperators =
-    std::to_array<llvm::StringRef>({"add", "and", "ashr", "fadd", "fcmp", "fmul", "fsub", "icmp",
+    std::to_array<llvm::StringRef>({"add", "and", "ashr", "fadd", "fcmp", "fdiv", "fmul", "fsub", "icmp",
                                     "lshr", "mul", "or", "shl", "sub", "xor"});
 // What may stand between an operator and its operands.
 constexpr auto kModifiers = std::to_array<llvm::StringRef>(
@@ -105,11 +107,14 @@ class Upgrader {
     while (start != before.begin() && llvm::is_contained(kModifiers, start[-1])) --start;
     if (start == before.begin()) return false;
     --start;
-    if (!llvm::is_contained(kRemovedOperators, *start) &&
+    uint64_t divisor = 0;
+    const bool is_safe_division = llvm::is_contained(kDivisions, *start) && !operands.empty() &&
+                                  llvm::to_integer(operands.back(), divisor) && divisor > 0;
+    if (!is_safe_division && !llvm::is_contained(kRemovedOperators, *start) &&
         !(has_instruction && llvm::is_contained(kKeptOperators, *start))) {
       return false;
     }
-    if (llvm::is_contained(kBinaryOperators, *start)) {
+    if (is_safe_division || llvm::is_contained(kBinaryOperators, *start)) {
       const auto comma = llvm::find(operands, ",");
       if (operands.end() - comma < 3) return false;
       // The value is one word, or a constant expression: from its operator on.
@@ -140,30 +145,22 @@ std::optional<std::string> UpgradeSyntax(llvm::StringRef text) {
   std::string upgraded;
   upgraded.reserve(text.size());
   bool changed = false, in_function = false;
-  std::optional<size_t> first_instruction;
+  size_t first_instruction = 0;  // Of the current function, if it has been reached.
   for (const llvm::StringRef line : llvm::split(text, '\n')) {
     if (in_function && !first_instruction && line.starts_with(' ')) {
       first_instruction = upgraded.size();
     }
-    const auto rewritten = upgrader.Rewrite(line, first_instruction.has_value());
+    const auto rewritten = upgrader.Rewrite(line, first_instruction != 0);
     changed = changed || rewritten;
     upgraded.append(rewritten ? llvm::StringRef(*rewritten) : line).push_back('\n');
     if (line.starts_with("define ")) in_function = true;
     if (line.starts_with('}')) {
-      if (first_instruction) upgraded.insert(*first_instruction, upgrader.TakeInstructions());
+      if (first_instruction) upgraded.insert(first_instruction, upgrader.TakeInstructions());
       in_function = false;
-      first_instruction.reset();
+      first_instruction = 0;
     }
   }
   return changed ? std::optional(std::move(upgraded)) : std::nullopt;
-}
-
-void UpgradeAttributes(llvm::Module& module) {
-  for (llvm::Function& function : module) {
-    if (!function.hasFnAttribute("coroutine.presplit")) continue;
-    function.removeFnAttr("coroutine.presplit");
-    function.setPresplitCoroutine();
-  }
 }
 
 std::string AdviceOnVersion(llvm::StringRef text) {

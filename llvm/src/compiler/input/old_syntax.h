@@ -5,19 +5,12 @@
 #include <optional>
 #include <string>
 
-namespace llvm {
-class Module;
-}  // namespace llvm
-
 namespace orclink_llvm {
 
 // LLVM promises to read old bitcode, but not old text. These mend what clang 14 and later wrote.
 
 // Returns the text in today's syntax with each line in its place, or nothing if none of it is old.
 std::optional<std::string> UpgradeSyntax(llvm::StringRef text);
-
-// Renames the attributes that neither of LLVM's readers upgrades.
-void UpgradeAttributes(llvm::Module& module);
 
 // For an error in `text`: a line on what to do if another version of LLVM wrote it, or else "".
 std::string AdviceOnVersion(llvm::StringRef text);

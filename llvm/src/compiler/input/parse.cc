@@ -10,6 +10,7 @@
 
 #include <stdexcept>
 
+#include "compiler/input/old_coroutines.h"
 #include "compiler/input/old_syntax.h"
 #include "compiler/input/verify.h"
 #include "compiler/target.h"
@@ -77,10 +78,12 @@ std::string DescribeSyntaxError(const llvm::SMDiagnostic& error, const IrText& i
       Place(ir, error.getLineNo(), error.getColumnNo() + 1) + ": " + error.getMessage().str();
   if (ir.from_bitcode) return message;
   const llvm::StringRef line = error.getLineContents();
-  if (line.size() <= kLongestQuote && !line.contains('\0') && error.getColumnNo() >= 0) {
+  const llvm::StringRef text = ir.text;
+  // A line that UpgradeSyntax has rewritten is not the user's.
+  if (line.size() <= kLongestQuote && !line.contains('\0') && error.getColumnNo() >= 0 &&
+      text.contains(line)) {
     message += "\n" + line.str() + "\n" + std::string(error.getColumnNo(), ' ') + "^";
   }
-  const llvm::StringRef text = ir.text;
   if (!text.contains('\n') && (text.ends_with(".ll") || text.ends_with(".bc"))) {
     message += "\nA string is IR text. To read a file, pass a pathlib.Path.";
   }
@@ -145,7 +148,7 @@ std::unique_ptr<ParsedIr> ParseIr(const IrText& ir) {
 
   llvm::Module& module = *parsed->module;
   if (MeansHost(module.getTargetTriple())) module.setTargetTriple(HostTriple());
-  UpgradeAttributes(module);
+  UpgradeCoroutines(module);
   if (const auto report = Verify(module)) {
     throw std::invalid_argument(PlaceOfFault(ir, upgraded ? *upgraded : ir.text) +
                                 ": the verifier rejects this IR: " + *report +

@@ -3,6 +3,7 @@
 #include <llvm/ADT/SmallString.h>
 #include <llvm/BinaryFormat/Dwarf.h>
 #include <llvm/IR/Constants.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Mangler.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 #include <llvm/Transforms/Utils/ValueMapper.h>
@@ -135,6 +136,11 @@ class Extractor::Mover final : public llvm::ValueMaterializer {
       copy.copyMetadata(function, /*Offset=*/0);
       copy.stealArgumentListFrom(*function);
       copy.splice(copy.end(), function);
+      // An offset in the source file, which any edit above it would change.
+      const unsigned srcloc = module_.getMDKindID("srcloc");
+      for (llvm::Instruction& instruction : llvm::instructions(copy)) {
+        instruction.setMetadata(srcloc, nullptr);
+      }
       mapper_.remapFunction(copy);
     } else if (auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(&from)) {
       auto& copy = llvm::cast<llvm::GlobalVariable>(to);

@@ -1,0 +1,95 @@
+#include "bitcode_reader/examine.h"
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/TypeSwitch.h>
+#include <llvm/AsmParser/Parser.h>
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/SourceMgr.h>
+
+namespace orclink_llvm {
+namespace {
+
+using llvm::Metadata;
+
+bool IsAbsentOrListOf(const Metadata* field, bool (*is_item)(const Metadata*)) {
+  const auto* list = llvm::dyn_cast_or_null<llvm::MDTuple>(field);
+  return !field || (list && llvm::all_of(list->operands(), is_item));
+}
+
+bool IsAnnotation(const Metadata* item) {
+  const auto* pair = llvm::dyn_cast_or_null<llvm::MDTuple>(item);
+  return pair && pair->getNumOperands() == 2 &&
+         llvm::isa_and_nonnull<llvm::MDString>(pair->getOperand(0));
+}
+
+bool IsTemplateParameter(const Metadata* item) {
+  return llvm::isa_and_nonnull<llvm::DITemplateParameter>(item);
+}
+
+// These fields are usually null, so one flipped bit fills them. The verifier does not look at them,
+// and the code generator trusts them.
+const char* MalformedField(const llvm::MDNode& node) {
+  const Metadata* annotations =
+      llvm::TypeSwitch<const llvm::MDNode*, const Metadata*>(&node)
+          .Case<llvm::DICompositeType, llvm::DIDerivedType, llvm::DIGlobalVariable,
+                llvm::DILocalVariable, llvm::DISubprogram>(
+              [](const auto* described) { return described->getRawAnnotations(); })
+          .Default(nullptr);
+  if (!IsAbsentOrListOf(annotations, IsAnnotation)) return "annotations";
+  const auto* variable = llvm::dyn_cast<llvm::DIGlobalVariable>(&node);
+  if (variable && !IsAbsentOrListOf(variable->getRawTemplateParams(), IsTemplateParameter)) {
+    return "templateParams";
+  }
+  const auto* type = llvm::dyn_cast<llvm::DICompositeType>(&node);
+  const Metadata* specification = type ? type->getRawSpecification() : nullptr;
+  return specification && !llvm::isa<llvm::DIType>(specification) ? "specification" : nullptr;
+}
+
+llvm::SetVector<const llvm::MDNode*> DebugNodes(const llvm::Module& module) {
+  llvm::SetVector<const llvm::MDNode*> nodes;
+  const auto add = [&](const Metadata* metadata) {
+    if (const auto* node = llvm::dyn_cast_or_null<llvm::MDNode>(metadata)) nodes.insert(node);
+  };
+  llvm::for_each(module.debug_compile_units(), add);
+  for (const llvm::GlobalObject& object : module.global_objects()) {
+    llvm::SmallVector<llvm::MDNode*> attached;
+    object.getMetadata(llvm::LLVMContext::MD_dbg, attached);
+    llvm::for_each(attached, add);
+  }
+  for (const llvm::Function& function : module) {
+    for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+      add(instruction.getDebugLoc().getAsMDNode());
+      for (const auto& record : llvm::filterDbgVars(instruction.getDbgRecordRange())) {
+        add(record.get().getRawVariable());
+      }
+    }
+  }
+  for (size_t index = 0; index < nodes.size(); ++index) {  // It grows meanwhile.
+    llvm::for_each(nodes[index]->operands(), add);
+  }
+  return nodes;
+}
+
+}  // namespace
+
+std::optional<std::string> Examine(const std::string& text) {
+  llvm::LLVMContext context;
+  context.setDiagnosticHandlerCallBack([](const llvm::DiagnosticInfo*, void*) {});
+  llvm::SMDiagnostic error;
+  const auto module = llvm::parseAssemblyString(text, error, context);
+  bool broken_debug_info = false;
+  // The library reports these errors itself.
+  if (!module || llvm::verifyModule(*module, nullptr, &broken_debug_info)) return std::nullopt;
+  if (broken_debug_info) llvm::StripDebugInfo(*module);
+  for (const llvm::MDNode* node : DebugNodes(*module)) {
+    if (const char* field = MalformedField(*node)) {
+      return std::string("malformed ") + field + " in the debug information";
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace orclink_llvm
