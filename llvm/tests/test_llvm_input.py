@@ -69,6 +69,15 @@ def test_verifier_error_has_line_and_column(flags):
         orclink_llvm.load(ir + flags)
 
 
+@pytest.mark.parametrize(
+    ("pasted", "byte"), [("\u00a0", "0xC2"), ("\x1b[0m", "0x1B"), ("é", "0xC3")]
+)
+def test_invisible_character_is_named_and_the_version_is_not_blamed(pasted, byte):
+    ir = ANSWER.replace("ret i32", f"ret{pasted} i32") + "; clang version 14.0.6"
+    with pytest.raises(ValueError, match=rf"(?s)<ir>:7:.* {byte}\..*ASCII\.$"):
+        orclink_llvm.load(ir)
+
+
 def test_binary_junk_gives_a_readable_error():
     with pytest.raises(ValueError, match="<ir>:1:"):
         orclink_llvm.load(b"\xf8\xfe junk \xc3")

@@ -136,8 +136,10 @@ def test_what_clang_leaves_is_lowered(source, flags, tool):
             "%wide = load volatile <vscale x 2 x i64>, ptr %args\n%value = add i64 0, 0",
             "scalable vector",
         ),
+        ("%top = call ptr @llvm.sponentry()\n%value = ptrtoint ptr %top to i64", "llvm.sponentry"),
+        ("%value = call i64 @llvm.vscale()", "vscale"),
     ],
-    ids=["foreign", "scalable"],
+    ids=["foreign", "scalable", "sponentry", "vscale"],
 )
 def test_what_cannot_be_lowered_is_refused(body, reason, level):
     with pytest.raises(RuntimeError, match=reason):

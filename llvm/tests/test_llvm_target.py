@@ -42,7 +42,14 @@ def test_level_sets_code_generation():
 
 @pytest.mark.parametrize(
     "options",
-    [{"opt_level": -1}, {"opt_level": 4}, {"cpu": "abacus"}, {"cpu": "help"}, {"cpu": ""}, {"threads": 0}],
+    [
+        {"opt_level": -1},
+        {"opt_level": 4},
+        {"cpu": "abacus"},
+        {"cpu": "help"},
+        {"cpu": ""},
+        {"threads": 0},
+    ],
 )
 def test_bad_options_are_refused(options, capfd):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -29,8 +29,8 @@ bool IsTemplateParameter(const Metadata* item) {
   return llvm::isa_and_nonnull<llvm::DITemplateParameter>(item);
 }
 
-// These fields are usually null, so one flipped bit fills them. The verifier does not look at them,
-// and the code generator trusts them.
+// LLVM uses these fields without a look at their kinds. Most are usually null, so that one flipped
+// bit fills them.
 const char* MalformedField(const llvm::MDNode& node) {
   const Metadata* annotations =
       llvm::TypeSwitch<const llvm::MDNode*, const Metadata*>(&node)
@@ -42,6 +42,10 @@ const char* MalformedField(const llvm::MDNode& node) {
   const auto* variable = llvm::dyn_cast<llvm::DIGlobalVariable>(&node);
   if (variable && !IsAbsentOrListOf(variable->getRawTemplateParams(), IsTemplateParameter)) {
     return "templateParams";
+  }
+  const auto* location = llvm::dyn_cast<llvm::DIGlobalVariableExpression>(&node);
+  if (location && !llvm::isa_and_nonnull<llvm::DIExpression>(location->getRawExpression())) {
+    return "expr";
   }
   const auto* type = llvm::dyn_cast<llvm::DICompositeType>(&node);
   const Metadata* specification = type ? type->getRawSpecification() : nullptr;
@@ -80,14 +84,16 @@ std::optional<std::string> Examine(const std::string& text) {
   context.setDiagnosticHandlerCallBack([](const llvm::DiagnosticInfo*, void*) {});
   llvm::SMDiagnostic error;
   const auto module = llvm::parseAssemblyString(text, error, context);
-  bool broken_debug_info = false;
-  // The library reports these errors itself.
-  if (!module || llvm::verifyModule(*module, nullptr, &broken_debug_info)) return std::nullopt;
-  if (broken_debug_info) llvm::StripDebugInfo(*module);
+  // The library reports the parser's and the verifier's errors itself.
+  if (!module) return std::nullopt;
   for (const llvm::MDNode* node : DebugNodes(*module)) {
     if (const char* field = MalformedField(*node)) {
       return std::string("malformed ") + field + " in the debug information";
     }
+  }
+  bool broken_debug_info = false;
+  if (!llvm::verifyModule(*module, nullptr, &broken_debug_info) && broken_debug_info) {
+    llvm::StripDebugInfo(*module);
   }
   return std::nullopt;
 }

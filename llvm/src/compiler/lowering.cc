@@ -19,7 +19,8 @@ namespace {
 bool Uses(const llvm::Module& module, std::initializer_list<llvm::StringRef> prefixes) {
   return llvm::any_of(module, [&](const llvm::Function& function) {
     return function.isIntrinsic() && !function.use_empty() &&
-           llvm::any_of(prefixes, [&](auto prefix) { return function.getName().starts_with(prefix); });
+           llvm::any_of(prefixes,
+                        [&](auto prefix) { return function.getName().starts_with(prefix); });
   });
 }
 
@@ -107,10 +108,12 @@ void RequireLowered(const llvm::Module& module) {
   for (const llvm::Function& function : module) {
     const llvm::StringRef name = function.getName();
     const bool is_foreign = function.isTargetIntrinsic() && !name.starts_with(own);
-    if (!function.use_empty() && (is_foreign || name.starts_with("llvm.experimental.vp.strided."))) {
+    if (!function.use_empty() &&
+        (is_foreign || name.starts_with("llvm.experimental.vp.strided."))) {
       refuse(name);
     }
     if (!triple.isX86()) continue;
+    if (!function.use_empty() && name.starts_with("llvm.sponentry")) refuse(name);
     for (const llvm::Instruction& instruction : llvm::instructions(function)) {
       if (instruction.getType()->isScalableTy()) refuse("the scalable vector in " + name);
     }

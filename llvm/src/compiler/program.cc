@@ -64,9 +64,8 @@ void Program::WithIr(const std::function<void(std::unique_ptr<ParsedIr>&)>& work
 
 const Summary& Program::Describe() {
   if (summary_) return *summary_;
-  Explain("read", [&] {
-    WithIr([&](const auto& parsed) { summary_ = Summarize(*parsed->module); });
-  });
+  Explain("read",
+          [&] { WithIr([&](const auto& parsed) { summary_ = Summarize(*parsed->module); }); });
   return *summary_;
 }
 

@@ -118,7 +118,8 @@ llvm::DenseSet<const llvm::Function*> EntryPoints(const llvm::Module& module) {
 // Whether compiling `function` with fewer features could fail, or change how it is called.
 bool DependsOnItsFeatures(const llvm::Function& function) {
   const auto has_vector = [](const llvm::FunctionType* type) {
-    return llvm::any_of(type->subtypes(), [](const llvm::Type* part) { return part->isVectorTy(); });
+    return llvm::any_of(type->subtypes(),
+                        [](const llvm::Type* part) { return part->isVectorTy(); });
   };
   return has_vector(function.getFunctionType()) ||
          llvm::any_of(llvm::instructions(function), [&](const llvm::Instruction& instruction) {

@@ -24,8 +24,8 @@ class Loader {
  public:
   static bool IsRegistered();
 
-  // Raises, with the way to get one, if there is none that can link `inputs`. Errors call the module
-  // `name`.
+  // Raises, with the way to get one, if there is none that can link `inputs`. Errors call the
+  // module `name`.
   Loader(LinkInputs inputs, std::string name, bool prefer_orclink);
 
   // Returns `object` as a linked module that imports `imports`.

@@ -22,20 +22,21 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr auto kRemovedOperators = std::to_array<llvm::StringRef>(
-    {"and", "ashr", "fadd", "fcmp", "fdiv", "fmul", "fneg", "fpext", "fptosi", "fptoui", "fptrunc", "fsub",
-     "icmp", "lshr", "mul", "or", "select", "sext", "shl", "sitofp", "uitofp", "zext"});
+    {"and",    "ashr",   "fadd",    "fcmp",   "fdiv",   "fmul", "fneg", "fpext",
+     "fptosi", "fptoui", "fptrunc", "fsub",   "icmp",   "lshr", "mul",  "or",
+     "select", "sext",   "shl",     "sitofp", "uitofp", "zext"});
 constexpr auto kDivisions = std::to_array<llvm::StringRef>({"sdiv", "srem", "udiv", "urem"});
 constexpr auto kKeptOperators = std::to_array<llvm::StringRef>(
     {"add", "addrspacecast", "bitcast", "extractelement", "getelementptr", "insertelement",
      "inttoptr", "ptrtoint", "shufflevector", "sub", "trunc", "xor"});
 // As instructions, these state the type of their first operand only.
 constexpr auto kBinaryOperators =
-    std::to_array<llvm::StringRef>({"add", "and", "ashr", "fadd", "fcmp", "fdiv", "fmul", "fsub", "icmp",
-                                    "lshr", "mul", "or", "shl", "sub", "xor"});
+    std::to_array<llvm::StringRef>({"add", "and", "ashr", "fadd", "fcmp", "fdiv", "fmul", "fsub",
+                                    "icmp", "lshr", "mul", "or", "shl", "sub", "xor"});
 // What may stand between an operator and its operands.
 constexpr auto kModifiers = std::to_array<llvm::StringRef>(
-    {"eq", "exact", "inbounds", "ne", "nsw", "nuw", "oeq", "oge", "ogt", "ole", "olt", "one", "ord",
-     "sge", "sgt", "sle", "slt", "ueq", "uge", "ugt", "ule", "ult", "une", "uno"});
+    {"eq",  "exact", "inbounds", "ne",  "nsw", "nuw", "oeq", "oge", "ogt", "ole", "olt", "one",
+     "ord", "sge",   "sgt",      "sle", "slt", "ueq", "uge", "ugt", "ule", "ult", "une", "uno"});
 
 constexpr llvm::StringLiteral kOpeners = "([{<", kClosers = ")]}>";
 
@@ -164,8 +165,9 @@ std::optional<std::string> UpgradeSyntax(llvm::StringRef text) {
 }
 
 std::string AdviceOnVersion(llvm::StringRef text) {
-  const llvm::StringRef version = text.split("clang version ").second.take_while(
-      [](char c) { return llvm::isDigit(c) || c == '.'; });
+  const llvm::StringRef version = text.split("clang version ").second.take_while([](char c) {
+    return llvm::isDigit(c) || c == '.';
+  });
   unsigned major = 0;
   if (version.split('.').first.getAsInteger(10, major) || major == LLVM_VERSION_MAJOR) return "";
   if (major > LLVM_VERSION_MAJOR) {

@@ -1,5 +1,6 @@
 #include "compiler/input/parse.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/AsmParser/LLParser.h>
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
@@ -63,10 +64,10 @@ void LimitNesting(const IrText& ir) {
       case '{':
       case '<':
         if (++depth <= kDeepestNesting) break;
-        throw std::invalid_argument(llvm::formatv(
-            "{0}: brackets are nested more than {1} deep",
-            Place(ir, text.take_front(at).count('\n') + 1, at - text.rfind('\n', at)),
-            kDeepestNesting));
+        throw std::invalid_argument(
+            llvm::formatv("{0}: brackets are nested more than {1} deep",
+                          Place(ir, text.take_front(at).count('\n') + 1, at - text.rfind('\n', at)),
+                          kDeepestNesting));
       default:
         break;
     }
@@ -86,6 +87,13 @@ std::string DescribeSyntaxError(const llvm::SMDiagnostic& error, const IrText& i
   }
   if (!text.contains('\n') && (text.ends_with(".ll") || text.ends_with(".bc"))) {
     message += "\nA string is IR text. To read a file, pass a pathlib.Path.";
+  }
+  // Such as a no-break space or a colour code, from text that was pasted.
+  const auto is_foreign = [](char c) { return !llvm::isPrint(c) && !llvm::isSpace(c); };
+  const llvm::StringRef code = line.take_until([](char c) { return c == '"' || c == ';'; });
+  if (const size_t at = code.find_if(is_foreign); at != llvm::StringRef::npos) {
+    return message + "\nThis line has the byte 0x" + llvm::toHex(code.substr(at, 1)) +
+           ". Outside of quotes and comments, IR is printable ASCII.";
   }
   return message + AdviceOnVersion(text);
 }

@@ -97,7 +97,8 @@ class PartCompiler {
     return object;
   }
 
-  // In the module's own context, and never cached: emitting data is faster than writing its bitcode.
+  // In the module's own context, and never cached: emitting data is faster than writing its
+  // bitcode.
   void CompileData() {
     RunGuarded([&] {
       const std::unique_ptr<ParsedIr> ir = std::move(ir_);

@@ -11,7 +11,8 @@
 namespace orclink_llvm {
 
 // Compiles the parts of prepared IR in parallel, and returns them as one object. The bytes do not
-// depend on the threads, or on which parts `cache` holds; it may be null. Throws std::runtime_error.
+// depend on the threads, or on which parts `cache` holds; it may be null. Throws
+// std::runtime_error.
 std::string CompileParts(std::unique_ptr<ParsedIr> ir, const Partition& partition,
                          const Options& options, const ObjectCache* cache, size_t ir_bytes);
 

@@ -152,8 +152,8 @@ void JoinWithSoleUsers(const Definitions& definitions, Clusters& clusters) {
     const size_t own = clusters.Of(value);
     if (own == Clusters::kData || !(is_helper || is_described)) continue;
     const auto user = clusters.SoleUser(*value);
-    if (user && (clusters.Size(own) == 0 ||
-                 clusters.Size(own) + clusters.Size(*user) <= kLargestCluster)) {
+    if (user &&
+        (clusters.Size(own) == 0 || clusters.Size(own) + clusters.Size(*user) <= kLargestCluster)) {
       clusters.Join(own, *user);
     }
   }
