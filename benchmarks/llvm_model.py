@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import llvmlite.binding as llvmlite
 import numpy as np
@@ -27,8 +26,8 @@ def time_compiles(ir: str, names: list[str], folder: Path) -> Iterator[Row]:
     path, cache = folder / "model.ll", folder / "cache"
     path.write_text(ir)
 
-    def with_ours(file: Path, **options: Any) -> object:
-        module = orclink_llvm.load(file, **options)
+    def with_ours(file: Path, cache_dir: Path | None = None, threads: int | None = None) -> object:
+        module = orclink_llvm.load(file, cache_dir=cache_dir, threads=threads)
         return [module[name] for name in names]
 
     def with_tvm() -> object:
@@ -73,7 +72,7 @@ def time_compiles(ir: str, names: list[str], folder: Path) -> Iterator[Row]:
         yield Row(f"{title}, {case}", "ms", ms[case], "TVM's JIT", ms["tvm"], target)
 
 
-def time_inference(program: Any, ir: str) -> Row:
+def time_inference(program: tvm.runtime.Module, ir: str) -> Row:
     """One program and one copy of the weights, over each compiler's kernels."""
     values = tvm.runtime.tensor(np.random.default_rng(0).random(INPUT_SHAPE, dtype="float32"))
     runs = {}

@@ -150,8 +150,9 @@ def test_reader_that_fails(reader, expected, tmp_path):
     (tmp_path / "a.bc").write_bytes(bitcode_of(ANSWER, tmp_path))
     script = """
         tvm_ffi.load_module(sys.argv[1])
+        load_file = tvm_ffi.get_global_func("orclink_llvm.LoadFile")
         try:
-            print(tvm_ffi.get_global_func("orclink_llvm.LoadFile")(sys.argv[2], 0, None, None).answer())
+            print(load_file(sys.argv[2], 0, None, None).answer())
         except ValueError as error:
             print(error)
     """

@@ -16,7 +16,8 @@ LOWERED = {
         %cells = alloca <4 x i64>
         call void @llvm.matrix.column.major.store(<4 x i64> <i64 1, i64 23, i64 3, i64 4>,
             ptr %cells, i64 2, i1 false, i32 2, i32 2)
-        %m = call <4 x i64> @llvm.matrix.column.major.load(ptr %cells, i64 2, i1 false, i32 2, i32 2)
+        %m = call <4 x i64> @llvm.matrix.column.major.load(
+            ptr %cells, i64 2, i1 false, i32 2, i32 2)
         %t = call <4 x i64> @llvm.matrix.transpose(<4 x i64> %m, i32 2, i32 2)
         %value = extractelement <4 x i64> %t, i32 2""",
     "expect": "%value = call i64 @llvm.expect(i64 23, i64 0)",
@@ -62,7 +63,9 @@ COROUTINE = """
 struct Counter {
   struct promise_type {
     long value;
-    Counter get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+    Counter get_return_object() {
+      return {std::coroutine_handle<promise_type>::from_promise(*this)};
+    }
     std::suspend_always initial_suspend() { return {}; }
     std::suspend_always final_suspend() noexcept { return {}; }
     std::suspend_always yield_value(long next) { value = next; return {}; }

@@ -121,7 +121,8 @@ def test_link_error_names_the_module(setup, tmp_path):
         import orclink
         {setup}
         path = Path(sys.argv[1])
-        for ir, name, called in ((path, "", str(path)), (path.read_text(), "", "<ir>"), (path, "n1", "n1")):
+        cases = [(path, "", str(path)), (path.read_text(), "", "<ir>"), (path, "oracle", "oracle")]
+        for ir, name, called in cases:
             try:
                 orclink_llvm.load(ir, name=name).answer()
             except orclink.LinkError as error:
@@ -138,8 +139,8 @@ def test_with_only_upstream_each_argument_asks_for_orclink():
     run_python("""
         only_loader("tvm_ffi_orcjit")
         sys.modules["orclink._arguments"] = None
-        for inputs in ({"objects": "a.o"}, {"libraries": ["-lm"]}, {"symbols": {"a": 1}}, {"name": "n"}):
-            assert "need orclink" in error_of(lambda: orclink_llvm.load(ANSWER, **inputs))
+        for key, value in dict(objects="o", libraries=["-lm"], symbols={"a": 1}, name="n").items():
+            assert "need orclink" in error_of(lambda: orclink_llvm.load(ANSWER, **{key: value}))
         assert orclink_llvm.load(ANSWER, objects=[], libraries=(), symbols={}).answer() == 42
         load = tvm_ffi.get_global_func("orclink_llvm.Load")
         module = load(ANSWER, 2, None, None, None, None, ["libm.so.6"])

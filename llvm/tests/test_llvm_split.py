@@ -197,7 +197,7 @@ def test_new_string_in_one_kernel_leaves_the_other_parts(tmp_path):
             "%value = call i64 @seven()",
         ),
         (
-            f'define void @f() {{ {FILLER} call void asm sideeffect ".set seven, 7", ""() ret void }}',
+            export("f", FILLER + '%value = call i64 asm sideeffect ".set seven, 7", "=r"()'),
             '%value = call i64 asm "mov $$seven, $0", "=r"()',
         ),
         (
@@ -208,7 +208,8 @@ def test_new_string_in_one_kernel_leaves_the_other_parts(tmp_path):
         ),
         (
             "@target = global ptr blockaddress(@__tvm_ffi_answer, %there)",
-            "%to = load volatile ptr, ptr @target\nindirectbr ptr %to, [label %here, label %there]\n"
+            "%to = load volatile ptr, ptr @target\n"
+            "indirectbr ptr %to, [label %here, label %there]\n"
             "here: ret i32 -1\nthere: %value = add i64 0, 7",
         ),
     ],

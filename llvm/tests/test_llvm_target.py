@@ -136,7 +136,8 @@ def test_placeholder_triple_means_the_host():
 # No processor has both FMA4 and AVX-512.
 PORTABLE = {
     "clones": """
-        __attribute__((target_clones("avx512f", "fma4", "default"))) long twice(long x) { return 2 * x; }
+        __attribute__((target_clones("avx512f", "fma4", "default")))
+        long twice(long x) { return 2 * x; }
         int __tvm_ffi_answer(void* self, void* args, int count, long* out) {
           out[0] = 1, out[1] = twice(21 + count);
           return 0;
@@ -160,7 +161,8 @@ PORTABLE = {
         }
         int __tvm_ffi_answer(void* self, void* args, int count, long* out) {
           out[0] = 1;
-          out[1] = __builtin_cpu_supports("xop") ? amd() : __builtin_cpu_supports("avx512f") ? intel() : 42;
+          out[1] = __builtin_cpu_supports("xop") ? amd()
+                   : __builtin_cpu_supports("avx512f") ? intel() : 42;
           return 0;
         }""",
 }
@@ -176,7 +178,9 @@ def test_code_behind_a_test_of_the_cpu_runs(kind, flags, cpu):
 
 
 LOOP = """
-void scale(float* restrict out, const float* in, long n) { for (long i = 0; i < n; ++i) out[i] = 3 * in[i]; }
+void scale(float* restrict out, const float* in, long n) {
+  for (long i = 0; i < n; ++i) out[i] = 3 * in[i];
+}
 """
 # No producer leaves this, so it shows whether the pipeline has run.
 TELLTALE = """

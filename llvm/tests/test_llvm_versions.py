@@ -14,7 +14,9 @@ SOURCES = {
         long compute() { return 42 + (&one != 0) + 2 * (long)(&other ? 3 : 0); }""",
     "alignment": """
         alignas(64) char block[64];
-        long compute() { return 42 + ((long)block & 63) + ((unsigned long)block % 16) + ((long)block >> 62); }""",
+        long compute() {
+          return 42 + ((long)block & 63) + ((unsigned long)block % 16) + ((long)block >> 62);
+        }""",
     "section bounds": """
         __attribute__((used, section("table"))) static long one, two, three;
         extern long __start_table[], __stop_table[];
@@ -28,7 +30,9 @@ SOURCES = {
     "exceptions and thread-locals": """
         struct Holder { long value; Holder() : value(40) {} };
         thread_local Holder holder;
-        long compute() { try { throw holder; } catch (Holder& caught) { return caught.value + 2; } }""",
+        long compute() {
+          try { throw holder; } catch (Holder& caught) { return caught.value + 2; }
+        }""",
 }
 ENTRY = '\nextern "C" int __tvm_ffi_answer(void*, void*, int, long* out)'
 ENTRY += "{ out[0] = 1; out[1] = compute(); return 0; }"

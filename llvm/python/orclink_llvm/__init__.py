@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import tvm_ffi
 
@@ -30,9 +30,9 @@ _has_loader = tvm_ffi.get_global_func("orclink_llvm.HasLoader")
 def load(
     ir: str | bytes | bytearray | memoryview | os.PathLike[str],
     *,
-    objects: Any = (),
-    libraries: Any = (),
-    symbols: Mapping[str, Any] | None = None,
+    objects: object = (),
+    libraries: object = (),
+    symbols: Mapping[str, object] | None = None,
     name: str = "",
     opt_level: int = 2,
     cpu: str | None = None,
@@ -77,7 +77,9 @@ def load(
     return cast(tvm_ffi.Module, module)
 
 
-def _link_arguments(objects: Any, libraries: Any, symbols: Any, name: str) -> tuple[Any, Any, Any]:
+def _link_arguments(
+    objects: object, libraries: object, symbols: object, name: str
+) -> tuple[object, ...]:
     given = (objects, libraries, symbols)
     if not name and all(v is None or (type(v) in (tuple, list, dict) and not v) for v in given):
         return None, None, None
@@ -88,9 +90,9 @@ def _link_arguments(objects: Any, libraries: Any, symbols: Any, name: str) -> tu
             "objects, libraries, symbols and name need orclink as the loader; tvm_ffi_orcjit "
             "cannot take them: run `pip install --upgrade orclink`"
         ) from error
-    objects, libraries, symbols = link_arguments(objects, libraries, symbols)
+    items, words, addresses = link_arguments(objects, libraries, symbols)
     # Files are opened at the first lookup, and the working folder may have changed by then.
-    return [_anchor_object(item) for item in objects], _anchor_libraries(libraries or []), symbols
+    return [_anchor_object(item) for item in items], _anchor_libraries(words or []), addresses
 
 
 def _anchor(path: str) -> str:
