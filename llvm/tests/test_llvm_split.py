@@ -172,6 +172,30 @@ def test_changing_one_kernel_compiles_one_part(change, tmp_path):
     assert all(path.stat().st_ino == inode for path, inode in before.items())
 
 
+def test_tvms_heap_addresses_in_alias_types_leave_the_parts(tmp_path):
+    def ir(one, other):
+        body = f"""{FILLER}
+            %cell = load volatile ptr, ptr %args
+            store i64 1, ptr %result, !tbaa !3
+            store i64 2, ptr %cell, !tbaa !4
+            %value = load i64, ptr %result, !tbaa !3"""
+        return (
+            "".join(export(f"k{n}", body) for n in range(3))
+            + f"""
+            !0 = !{{!"tvm-tbaa"}}
+            !1 = !{{!"{one}", !0, i64 0}}
+            !2 = !{{!"{other}", !0, i64 0}}
+            !3 = !{{!1, !1, i64 0}}
+            !4 = !{{!2, !2, i64 0}}"""
+        )
+
+    counts = []
+    for names in [("0x5614267407c0", "0x56142673f030"), ("0x7f10", "0x7f20"), ("0x7f10", "0x7f10")]:
+        object_of(ir(*names), tmp_path, cache_dir=tmp_path, opt_level=0)
+        counts.append(len(entries(tmp_path)))
+    assert counts == [4, 5, 9]  # In the last, the two types are one.
+
+
 def test_new_string_in_one_kernel_leaves_the_other_parts(tmp_path):
     def source(first_strings):
         body = 'TEN(TEN(TEN(asm volatile(""); asm volatile("");)))'

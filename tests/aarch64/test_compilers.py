@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from kit import GCC, NEW_CLANG, SAMPLES, build, build_folder, c, run
+from kit import GCC, NEW_CLANG, SAMPLES, build, build_folder, c, run, tool
 from kit.compilers import INCLUDES, PRELUDE
 from kit.process import on_new_thread
 
@@ -72,9 +72,9 @@ def test_tvm_ir_runs(load, llvm, tvm_output):
     check_matmul(load, llvm.load(tvm_output / "matmul.ll", opt_level=0))
 
 
-def clang_ir(flags):
+def clang_ir(flags, more=""):
     options = [*NEW_CLANG.flags, *INCLUDES, *flags.split(), "-S", "-emit-llvm", "-xc", "-"]
-    return build([NEW_CLANG.c, *options], PRELUDE + COUNTERS, suffix=".ll")
+    return build([NEW_CLANG.c, *options], PRELUDE + more + COUNTERS, suffix=".ll")
 
 
 def check_counters(module):
@@ -96,6 +96,16 @@ def test_written_object_and_assembly_link(load, llvm, tmp_path):
     run([GCC.c, "-c", tmp_path / "code.s", "-o", tmp_path / "assembled.o"])
     for name in "code.o", "assembled.o":
         check_counters(load(tmp_path / name))
+
+
+def test_module_compiled_in_parts_links(load, llvm, tmp_path):
+    filler = 'asm volatile("");' * 1600
+    large = "".join(f"void large{n}(void) {{ {filler} }}\n" for n in range(3))
+    ir = clang_ir("-O1 -g -mbranch-protection=standard", large)
+    llvm.load(ir, opt_level=0, cache_dir=tmp_path).write_to_file(str(tmp_path / "code.o"))
+    assert len(list(tmp_path.glob("llvmcache-*"))) > 3
+    check_counters(load(tmp_path / "code.o"))
+    assert run([tool("readelf"), "-n", tmp_path / "code.o"]).count("BTI") == 1
 
 
 def test_ir_for_another_cpu_is_refused(llvm):

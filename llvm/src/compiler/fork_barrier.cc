@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <new>
@@ -16,9 +17,15 @@ struct Barrier {
   int holders = 0;
   std::atomic<int> forks = 0;
 
+  // The untimed wait would make the wheel need the libstdc++ of GCC 12.
+  template <typename Condition>
+  void Wait(std::unique_lock<std::mutex>& lock, const Condition& condition) {
+    while (!condition()) changed.wait_for(lock, std::chrono::hours(1));
+  }
+
   void Enter() {
     std::unique_lock lock(mutex);
-    changed.wait(lock, [&] { return forks == 0; });
+    Wait(lock, [&] { return forks == 0; });
     ++holders;
   }
 
@@ -31,7 +38,7 @@ struct Barrier {
   void BeginFork() {
     std::unique_lock lock(mutex);
     ++forks;
-    changed.wait(lock, [&] { return holders == 0; });
+    Wait(lock, [&] { return holders == 0; });
   }
 
   void EndFork() {

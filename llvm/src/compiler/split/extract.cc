@@ -17,6 +17,48 @@ std::string MangledName(const llvm::GlobalValue& value) {
   return std::string(name);
 }
 
+// TVM names the alias type of a buffer after an address in its own heap. Code generation only asks
+// whether two types in one function are the same, so a number serves as well.
+class AliasTypeRenamer {
+ public:
+  explicit AliasTypeRenamer(llvm::LLVMContext& context) : context_(context) {}
+
+  llvm::Metadata* Rename(llvm::Metadata* original) {
+    const auto [known, is_new] = renamed_.try_emplace(original, original);
+    if (!is_new) return known->second;
+    llvm::Metadata* result = original;
+    const auto* name = llvm::dyn_cast_or_null<llvm::MDString>(original);
+    const auto* node = llvm::dyn_cast_or_null<llvm::MDTuple>(original);
+    if (name && name->getString().starts_with("0x")) {
+      result = llvm::MDString::get(context_, "0x" + std::to_string(renamed_.size()));
+    } else if (node && node->isUniqued()) {
+      llvm::SmallVector<llvm::Metadata*> operands;
+      for (llvm::Metadata* operand : node->operands()) operands.push_back(Rename(operand));
+      result = llvm::MDTuple::get(context_, operands);
+    }
+    return renamed_[original] = result;
+  }
+
+ private:
+  llvm::LLVMContext& context_;
+  llvm::DenseMap<llvm::Metadata*, llvm::Metadata*> renamed_;
+};
+
+// Removes what differs between two runs of a producer and has no effect on the code, so that the
+// function's part is found in the cache.
+void StabilizeMetadata(llvm::Function& function) {
+  // An offset in the source file, which any edit above it changes.
+  const unsigned srcloc = function.getContext().getMDKindID("srcloc");
+  AliasTypeRenamer types(function.getContext());
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    instruction.setMetadata(srcloc, nullptr);
+    if (llvm::MDNode* tag = instruction.getMetadata(llvm::LLVMContext::MD_tbaa)) {
+      instruction.setMetadata(llvm::LLVMContext::MD_tbaa,
+                              llvm::cast<llvm::MDNode>(types.Rename(tag)));
+    }
+  }
+}
+
 }  // namespace
 
 // Fills one part. What its definitions refer to is declared in it on first use.
@@ -136,11 +178,7 @@ class Extractor::Mover final : public llvm::ValueMaterializer {
       copy.copyMetadata(function, /*Offset=*/0);
       copy.stealArgumentListFrom(*function);
       copy.splice(copy.end(), function);
-      // An offset in the source file, which any edit above it would change.
-      const unsigned srcloc = module_.getMDKindID("srcloc");
-      for (llvm::Instruction& instruction : llvm::instructions(copy)) {
-        instruction.setMetadata(srcloc, nullptr);
-      }
+      StabilizeMetadata(copy);
       mapper_.remapFunction(copy);
     } else if (auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(&from)) {
       auto& copy = llvm::cast<llvm::GlobalVariable>(to);
