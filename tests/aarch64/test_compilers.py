@@ -106,6 +106,7 @@ def test_module_compiled_in_parts_links(load, llvm, tmp_path):
     assert len(list(tmp_path.glob("llvmcache-*"))) > 3
     check_counters(load(tmp_path / "code.o"))
     assert run([tool("readelf"), "-n", tmp_path / "code.o"]).count("BTI") == 1
+    assert (tmp_path / "code.o").read_bytes().count(b"aeabi_feature_and_bits") == 1
 
 
 def test_ir_for_another_cpu_is_refused(llvm):

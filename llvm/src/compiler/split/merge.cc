@@ -188,7 +188,9 @@ class Merger {
     uint32_t& index = by_kind_[{name, section.sh_type, flags, section.sh_entsize, group}];
     if (!index) index = AddSection(name, section.sh_type, section.sh_entsize, 1, flags, group);
     Section& output = sections_[index];
-    if (name == ".note.gnu.property" && !output.bytes.empty()) return {};  // The same in each part.
+    // These come from the module's flags, so each part has the same, and an object has just one.
+    const bool describes_object = name == ".note.gnu.property" || name == ".ARM.attributes";
+    if (describes_object && !output.bytes.empty()) return {};
 
     const uint64_t alignment = std::max<uint64_t>(section.sh_addralign, 1);
     const uint64_t offset = llvm::alignTo(output.header.sh_size, alignment);
