@@ -12,7 +12,16 @@ from pathlib import Path
 from .harness import Row, run_suite
 from .workloads import OUT
 
-SUITES = ["loads", "threads", "calls", "footprint", "scale", "llvm_module", "llvm_model"]
+SUITES = [
+    "loads",
+    "threads",
+    "calls",
+    "footprint",
+    "scale",
+    "llvm_module",
+    "llvm_model",
+    "tvm_candidates",
+]
 
 
 def figure(value: float, unit: str) -> str:
