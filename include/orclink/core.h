@@ -10,7 +10,9 @@
 
 #include <stddef.h>
 
-#ifndef ORCLINK_CORE_API
+#if !defined(ORCLINK_CORE_API) && defined(_WIN32)
+#define ORCLINK_CORE_API __declspec(dllimport)
+#elif !defined(ORCLINK_CORE_API)
 #define ORCLINK_CORE_API __attribute__((visibility("default")))
 #endif
 
@@ -22,6 +24,9 @@ typedef struct orclink_image orclink_image;
 
 /* An input's flag: link every member of this archive, needed or not. */
 #define ORCLINK_WHOLE_ARCHIVE 1u
+/* Another: large constants may stay backed by this file, which must then not be rewritten in place.
+ */
+#define ORCLINK_MMAP 2u
 
 /* An object or an archive. With `data`, which must last only for the call, `path` may be NULL and
  * is just a name for errors. */

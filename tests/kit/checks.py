@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import operator
 import os
+import re
 import tempfile
 
 import orclink
 import pytest
 
 from kit.compilers import c
+from kit.tools import IS_WINDOWS
 
 ANSWER = "EXPORT(answer) { return 42; }"
 
@@ -22,6 +24,8 @@ def footprint():
 def held_by_process():
     """What orclink's own counts cannot show: descriptors, threads, and dlopen's list of objects,
     in which every region and every thread-local block is."""
+    if IS_WINDOWS:
+        return ()  # windows/test_memory.py looks at pages and files instead.
     objects = []
     visit = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: objects.append(None) or 0)
     ctypes.CDLL(None).dl_iterate_phdr(visit, None)
@@ -47,7 +51,7 @@ def refused(objects, *facts, error=orclink.LinkError, **options):
 def _assert_says(message, facts):
     # A temporary folder is named after its test, which would supply many a fact.
     text = " ".join(
-        word.rpartition("/")[2] if "pytest-" in word else word for word in message.split()
+        re.split(r"[/\\]", word)[-1] if "pytest-" in word else word for word in message.split()
     )
     for fact in facts:
         for word in [fact] if isinstance(fact, str) else fact:
