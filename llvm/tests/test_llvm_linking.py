@@ -31,7 +31,7 @@ def folder(tmp_path):
         {"objects": ["libstatic.a"]},
         {"libraries": "./libshared.so"},
         {"libraries": ["-L.", "-lshared"]},
-        {"libraries": ["-L", "..", "-L.", "-lstatic"]},
+        {"libraries": ["-L..", "-L.", "-lstatic"]},
     ],
     ids=str,
 )
