@@ -21,6 +21,7 @@ SUITES = [
     "footprint",
     "scale",
     "llvm_module",
+    "llvm_model",
     "tvm_candidates",
 ]
 
