@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
+from _ctypes import CFuncPtr
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
     AnyModule: TypeAlias = tvm_ffi.Module | HasModule
     Libraries: TypeAlias = Path | AnyModule | Iterable[Path | AnyModule]
-    Symbols: TypeAlias = Mapping[str, SupportsIndex | ctypes.c_void_p | ctypes._CFuncPtr]
+    Symbols: TypeAlias = Mapping[str, SupportsIndex | ctypes.c_void_p | CFuncPtr]
 
 
 class ModuleOwner:
@@ -85,7 +86,7 @@ def as_plain_data(value: object) -> Any:  # noqa: ANN401
 
 
 def _as_address(name: str, value: object) -> object:
-    if isinstance(value, (ctypes._CFuncPtr, ctypes.c_void_p)):
+    if isinstance(value, (CFuncPtr, ctypes.c_void_p)):
         return [ctypes.cast(value, ctypes.c_void_p).value or 0, _Holder(value)]
     if isinstance(value, bool) or not isinstance(value, SupportsIndex):
         kind = type(value).__name__

@@ -53,7 +53,9 @@ def shared(objects, flags="", whole=()):
     """A DLL that exports every C name of its objects, as a shared library for Linux would. `whole`
     lists the archives among them of which every member is linked."""
     linked = [item for item in objects if item in whole or not item.read_bytes().startswith(b"!<")]
-    listing = run([f"llvm-nm{VERSION}", "--defined-only", "--extern-only", *linked]) if linked else ""
+    listing = (
+        run([f"llvm-nm{VERSION}", "--defined-only", "--extern-only", *linked]) if linked else ""
+    )
     # Clang calls the definition of a weak symbol ".weak.NAME.default...".
     names = re.findall(r" [BCDRT] (?:\.weak\.)?(\w+)(?:\.default.*)?$", listing, re.MULTILINE)
     exports = [f"-export:{name}" for name in sorted(set(names))]
@@ -83,7 +85,9 @@ def load_with_system_linker(objects, *, libraries=(), keep=None):
         files, whole = [], []
         for index, item in enumerate(objects if isinstance(objects, (list, tuple)) else [objects]):
             file = getattr(item, "archive", item)
-            files.append(file if isinstance(file, Path) else placed(file, Path(scratch, f"{index}.o")))
+            files.append(
+                file if isinstance(file, Path) else placed(file, Path(scratch, f"{index}.o"))
+            )
             whole += files[-1:] if file is not item else []
         for index, library in enumerate(libraries):
             files.append(_imports_of(Path(library), Path(scratch, f"{index}.lib")))

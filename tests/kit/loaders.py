@@ -101,4 +101,4 @@ def loadable(load, code):
 
 
 if IS_WINDOWS:
-    from kit.coff import load_with_system_linker, open_control  # noqa: F811
+    from kit.coff import load_with_system_linker, open_control

@@ -22,7 +22,9 @@ def universal(path, *slices, wide=False):
     return path
 
 
-@pytest.mark.parametrize("options", ["--format=darwin qcs", "--format=darwin qcS", "--format=gnu qcs"])
+@pytest.mark.parametrize(
+    "options", ["--format=darwin qcs", "--format=darwin qcS", "--format=gnu qcs"]
+)
 def test_an_archive_gives_only_what_is_needed(options, tmp_path):
     library = archive(tmp_path / "lib.a", [SECOND, UNUSED, FIRST], *options.split())
     assert run(library, MAIN) == 12

@@ -87,9 +87,14 @@ def test_a_misaligned_target_is_refused():
 
 def random_atoms(chance, number, names):
     """One object's part of a section in which everything refers to everything else."""
-    lines = [".section __TEXT,__subject,regular,pure_instructions", f".p2align {4 if number else 12}"]
+    lines = [
+        ".section __TEXT,__subject,regular,pure_instructions",
+        f".p2align {4 if number else 12}",
+    ]
     strong = [name for name in names if name.startswith(f"_s{number}")]
-    weak = [name for name in names if name.startswith("_w") and (not number or chance.random() < 0.6)]
+    weak = [
+        name for name in names if name.startswith("_w") and (not number or chance.random() < 0.6)
+    ]
     for name in chance.sample(strong + weak, len(strong + weak)):
         lines += [f".globl {name}", f".p2align {chance.choice([3, 3, 4])}", f"{name}:"]
         lines += [f".weak_definition {name}", f".private_extern {name}"] * (name in weak)

@@ -66,7 +66,9 @@ def test_inline_functions_and_their_statics_are_one():
         template <class T> struct Box { static inline T held = 5; virtual T get() { return held; } };
     """
     other = cxx(shared + "void bump() { ++counter(); Box<int>::held += 2; }", "-O0")
-    main = shared + "void bump(); int check() { bump(); return 10 * ++counter() + Box<int>().get(); }"
+    main = (
+        shared + "void bump(); int check() { bump(); return 10 * ++counter() + Box<int>().get(); }"
+    )
     assert run(cxx(main, "-O0"), other) == 27
 
 

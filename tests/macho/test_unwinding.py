@@ -54,7 +54,8 @@ def test_a_throw_crosses_objects_and_runs_destructors(flags, mode):
 INTEGERS = [f"x{number}" for number in range(19, 29)]
 FLOATS = [f"d{number}" for number in range(8, 16)]
 # The catcher keeps a value in each register that a callee must preserve.
-CATCHER = """
+CATCHER = (
+    """
     extern "C" void middle();
     extern "C" void (*signal(int, void (*)(int)))(int);
     extern "C" void fail(int) { throw 1; }
@@ -65,17 +66,19 @@ CATCHER = """
       %s
       return 0;
     }
-""" % (  # noqa: UP031 (the source is full of braces)
-    "\n".join(
-        f'register {"long" if name in INTEGERS else "double"} {name} asm("{name}") = {name[1:]};'
-        f'asm volatile("" : "+{"r" if name in INTEGERS else "w"}"({name}));'
-        for name in INTEGERS + FLOATS
-    ),
-    "\n".join(
-        f'asm volatile("" : "+{"r" if name in INTEGERS else "w"}"({name}));'
-        f"CHECK({name} == {name[1:]});"
-        for name in INTEGERS + FLOATS
-    ),
+"""
+    % (  # noqa: UP031 (the source is full of braces)
+        "\n".join(
+            f'register {"long" if name in INTEGERS else "double"} {name} asm("{name}") = {name[1:]};'
+            f'asm volatile("" : "+{"r" if name in INTEGERS else "w"}"({name}));'
+            for name in INTEGERS + FLOATS
+        ),
+        "\n".join(
+            f'asm volatile("" : "+{"r" if name in INTEGERS else "w"}"({name}));'
+            f"CHECK({name} == {name[1:]});"
+            for name in INTEGERS + FLOATS
+        ),
+    )
 )
 
 
