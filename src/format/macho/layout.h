@@ -11,6 +11,7 @@ constexpr uint32_t kMagic = 0xfeedfacf;
 constexpr uint32_t kCpuArm64 = 0x0100000c;
 constexpr uint32_t kSubsectionsViaSymbols = 0x2000;
 
+// NOLINTNEXTLINE(performance-enum-size): the file decides it.
 enum class FileType : uint32_t { kObject = 1, kProgram = 2, kLibrary = 6, kBundle = 8 };
 
 struct FileHeader {
@@ -24,6 +25,7 @@ struct FileHeader {
   uint32_t reserved;
 };
 
+// NOLINTNEXTLINE(performance-enum-size): the file decides it.
 enum class CommandType : uint32_t { kSymbolTable = 0x2, kSegment = 0x19, kBuildVersion = 0x32 };
 
 struct Command {

@@ -50,7 +50,7 @@ class NumberedBlock : NoCopy {
     registry->blocks[number_] = this;
   }
 
-  ~NumberedBlock() {
+  ~NumberedBlock() {  // NOLINT(bugprone-exception-escape): the constructor reserved the memory.
     const auto lock = registry->system.Lock();
     for (ThreadCopies& thread : registry->threads) {
       if (number_ < thread.storage.size())
@@ -113,6 +113,7 @@ ThreadCopies& CopiesOfThisThread() {
 
 thread_local constinit ThreadTable* orclink_thread_table = nullptr;
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an access to a variable has no way to fail.
 void* orclink_find_thread_local(const ThreadLocalDescriptor* descriptor) noexcept {
   ThreadCopies& thread = CopiesOfThisThread();
   orclink_thread_table = &thread.table;
