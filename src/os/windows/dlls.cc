@@ -83,14 +83,14 @@ HMODULE OpenDll(std::string_view path_or_name, std::span<const std::wstring> fol
   if (name.find_first_of(L"/\\") != name.npos) return LoadDllFile(name);
   if (HMODULE dll = Pinned(name)) return dll;
   for (const std::wstring& folder : folders) {
-    if (HMODULE dll = LoadDllFile(folder + (L"\\" + name))) return dll;
+    if (HMODULE dll = LoadDllFile(std::wstring(folder).append(L"\\").append(name))) return dll;
   }
   if (HMODULE dll = LoadLibraryExW(name.c_str(), nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)) {
     const std::lock_guard lock(private_dlls_mutex);
     return private_dlls.emplace_back(dll);
   }
   for (const std::wstring& folder : FoldersIn(L"PATH")) {
-    if (HMODULE dll = LoadDllFile(folder + (L"\\" + name))) return dll;
+    if (HMODULE dll = LoadDllFile(std::wstring(folder).append(L"\\").append(name))) return dll;
   }
   return nullptr;
 }

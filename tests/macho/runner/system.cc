@@ -32,7 +32,7 @@ class RunnerSystem final : public PortableSystem {
     return address == AsAddress(&runner_thread_local);
   }
   void AtThreadExit(Handler handler, void* argument) override {
-    abi::__cxa_thread_atexit(handler, argument, &__dso_handle);
+    abi::__cxa_thread_atexit(handler, argument, static_cast<void*>(&__dso_handle));
   }
   bool IsMainThread() override { return gettid() == getpid(); }
   void RunConstructor(uint64_t address) override { AsPointer<void (*)()>(address)(); }
