@@ -17,7 +17,9 @@ ANSWER = "EXPORT(answer) { return 42; }"
 
 
 def footprint():
-    """What orclink says that it holds. Compare it only inside a `fresh_process` test."""
+    """What orclink says that it holds. Compare it only inside a `fresh_process` test.
+
+    It counts no page of a link that failed; scale/test_memory.py measures those."""
     return {name: value for name, value in orclink.stats().items() if name != "total_loads"}
 
 
