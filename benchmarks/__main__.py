@@ -20,6 +20,7 @@ SUITES = [
     "calls",
     "footprint",
     "scale",
+    "growth",
     "llvm_module",
     "llvm_model",
     "tvm_candidates",
