@@ -1,7 +1,6 @@
 // orclink::Install: answering to the global functions of tvm_ffi_orcjit ("upstream").
 #include <tvm/ffi/container/variant.h>
 #include <tvm/ffi/function.h>
-#include <tvm/ffi/reflection/registry.h>
 
 #include <array>
 #include <atomic>
@@ -158,9 +157,8 @@ void GuardSharedLibraryLoader() {
       {"tvm_ffi_orcjit.SessionClearFreeSlabs",
        Function::FromTyped([](AnyView session) { return SessionOf(session).ClearFreeSlabs(); })}};
   tvmffi::RegisterGlobalFunctions();
-  tvm::ffi::reflection::GlobalDef()
-      .def("orclink.Install", Install)
-      .def("orclink.SessionLoad", LoadInSessionForPython);
+  Function::SetGlobal("orclink.Install", Function::FromTyped(Install));
+  Function::SetGlobal("orclink.SessionLoad", Function::FromTyped(LoadInSessionForPython));
   return true;
 }();
 

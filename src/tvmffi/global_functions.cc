@@ -1,6 +1,6 @@
 // The loader for Python and other languages.
 #include <tvm/ffi/container/array.h>
-#include <tvm/ffi/reflection/registry.h>
+#include <tvm/ffi/function.h>
 
 #include "orclink/orclink.h"
 #include "tvmffi/errors.h"
@@ -72,55 +72,54 @@ Any Locate(int64_t address) {
                     static_cast<int64_t>(location->offset)};
 }
 
+void LoadPacked(PackedArgs given, Any* result) {
+  const auto [objects, libraries, name, keep, symbols, mmap] = Unpack<6>(given, 4, "orclink.Load");
+  *result = LoadedModule::Load(Request(objects, libraries, name, keep, symbols, mmap));
+}
+
+void CreateLibraryPacked(PackedArgs given, Any* result) {
+  const auto [libraries, name, keep, symbols, mmap] = Unpack<5>(given, 3, "orclink.LibraryCreate");
+  *result =
+      LoadedModule::CreateLibrary(Request(Array<Any>(), libraries, name, keep, symbols, mmap));
+}
+
+void InspectPacked(PackedArgs given, Any* result) {
+  const auto [objects, libraries, symbols] = Unpack<3>(given, 2, "orclink.Inspect");
+  *result = Inspect(Request(objects, libraries, nullptr, nullptr, symbols));
+}
+
 }  // namespace
 
+// tvm-ffi's GlobalDef would also write a schema for each, which is a third of this library's start.
 void RegisterGlobalFunctions() {
-  tvm::ffi::reflection::GlobalDef registry;
-  registry
-      .def_packed("orclink.Load",
-                  [](PackedArgs given, Any* result) {
-                    const auto [objects, libraries, name, keep, symbols, mmap] =
-                        Unpack<6>(given, 4, "orclink.Load");
-                    *result =
-                        LoadedModule::Load(Request(objects, libraries, name, keep, symbols, mmap));
-                  })
-      .def_packed("orclink.LibraryCreate",
-                  [](PackedArgs given, Any* result) {
-                    const auto [libraries, name, keep, symbols, mmap] =
-                        Unpack<5>(given, 3, "orclink.LibraryCreate");
-                    *result = LoadedModule::CreateLibrary(
-                        Request(Array<Any>(), libraries, name, keep, symbols, mmap));
-                  })
-      .def_packed("orclink.Inspect",
-                  [](PackedArgs given, Any* result) {
-                    const auto [objects, libraries, symbols] =
-                        Unpack<3>(given, 2, "orclink.Inspect");
-                    *result = Inspect(Request(objects, libraries, nullptr, nullptr, symbols));
-                  })
-      .def("orclink.LibraryAdd",
-           [](const Module& library, AnyView objects) {
-             RequireLibrary(library).Add(Request(objects));
-           })
-      .def("orclink.LibraryLink",
-           [](const Module& library) { RequireLibrary(library).LinkStaged(); })
-      .def("orclink.Address",
-           [](const Module& module, const String& name) {
-             return static_cast<int64_t>(AsAddress(Address(module, {name.data(), name.size()})));
-           })
-      .def("orclink.Describe",
-           [](const Module& module) { return AsRecord(orclink::Describe(module)); })
-      .def("orclink.HasOnlyArchives",
-           [](const Module& module) {
-             const LoadedModule* ours = LoadedModule::From(module);
-             return ours && ours->has_only_archives();
-           })
-      .def("orclink.Modules", DescribeAll)
-      .def("orclink.Stats", StatsByName)
-      .def("orclink.Symbolize", Locate);
+  using tvm::ffi::Function;
+  const auto define = [](const char* name, auto function) {
+    Function::SetGlobal(name, Function::FromTyped(function, name));
+  };
+  Function::SetGlobal("orclink.Load", Function::FromPacked(LoadPacked));
+  Function::SetGlobal("orclink.LibraryCreate", Function::FromPacked(CreateLibraryPacked));
+  Function::SetGlobal("orclink.Inspect", Function::FromPacked(InspectPacked));
+  define("orclink.LibraryAdd", [](const Module& library, AnyView objects) {
+    RequireLibrary(library).Add(Request(objects));
+  });
+  define("orclink.LibraryLink",
+         [](const Module& library) { RequireLibrary(library).LinkStaged(); });
+  define("orclink.Address", [](const Module& module, const String& name) {
+    return static_cast<int64_t>(AsAddress(Address(module, {name.data(), name.size()})));
+  });
+  define("orclink.Describe",
+         [](const Module& module) { return AsRecord(orclink::Describe(module)); });
+  define("orclink.HasOnlyArchives", [](const Module& module) {
+    const LoadedModule* ours = LoadedModule::From(module);
+    return ours && ours->has_only_archives();
+  });
+  define("orclink.Modules", DescribeAll);
+  define("orclink.Stats", StatsByName);
+  define("orclink.Symbolize", Locate);
   // For tvm_ffi.load_module. Registering a name twice would abort, and the first loader keeps it.
   constexpr const char* kObjectLoader = "ffi.Module.load_from_file.o";
-  if (tvm::ffi::Function::GetGlobal(kObjectLoader)) return;
-  registry.def(kObjectLoader, [](const String& path, const String& /*format*/) {
+  if (Function::GetGlobal(kObjectLoader)) return;
+  define(kObjectLoader, [](const String& path, const String& /*format*/) {
     return LoadedModule::Load(Request(path));
   });
 }
