@@ -104,6 +104,7 @@ struct Symbol {
   bool is_weak = false;
   bool is_required = false;    // Some object's reference to it is not weak.
   bool is_checked = false;     // It is defined, referred to and not thread-local.
+  bool is_deferred = false;    // An import whose address comes after the image is placed.
   bool is_referenced = false;  // Some relocation uses it.
   bool is_thread_local = false;
   bool is_far = false;

@@ -156,6 +156,7 @@ void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
   for (auto& [symbol, import, deferred] : imports) {
     if (import.is_deferred) {
       deferred = &allocator.New<Chunk>();
+      symbol->is_deferred = true;
       symbol->target = deferred->start();
     } else if (import.module_argument != 0) {
       symbol->target = tables.stubs.Append(format.cpu().make_argument_thunk(

@@ -79,6 +79,8 @@ void Link::BindDeferredImports() {
   for (auto& [symbol, import, deferred] : imports_) {
     if (!deferred) continue;
     import = environment_.Find(symbol->name, /*is_hidden=*/false, symbol->is_thread_local);
+    if (import.source == Import::Source::kNowhere && symbol->is_required)
+      Fail("its library does not supply ", Demangled(symbol->name.text()));
     deferred->address = import.address;
   }
 }

@@ -11,8 +11,8 @@
 //
 //   Plan          resolves symbols and scans relocations; says how much memory is needed, and where
 //   Place         takes the addresses
-//   Copy          writes the sections to the caller's buffers; the thread-locals' plan is then
-//   ready Relocate      patches them
+//   Copy          writes the sections to the caller's buffers, and completes the plan for TLS
+//   Relocate      patches them
 //
 // passes.h lists the passes behind these.
 #pragma once

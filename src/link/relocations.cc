@@ -13,8 +13,15 @@ using format::Referent;
 using format::Relocation;
 using format::RelocationType;
 
-constexpr uint8_t kAddressBits = 48;  // Enough for any address that a system gives unasked.
+// Systems place mappings below 2^48 unless asked not to, so an operand this wide always fits.
+constexpr uint8_t kAddressBits = 48;
+// AArch64's B: 4 bytes, which reach 128 MiB either way.
 constexpr cpu::Operand kVeneerBranch = {cpu::Origin::kPlace, cpu::Field::kNewBranch, 4, 28};
+
+[[noreturn]] void RefuseDeferred(Site site, const Symbol& symbol, const char* mend) {
+  Fail(SiteNamer().UserAndPlace(site), " needs the address of ", Demangled(symbol.name.text()),
+       " before its library can be opened, since that library needs this module: ", mend);
+}
 
 class Scanner {
  public:
@@ -32,10 +39,10 @@ class Scanner {
     }
     Fixup* const first = allocator_.Reserve<Fixup>(relocations_.size());
     Fixup* next = first;
-    const bool lists_functions = ListsFunctions(chunk);
+    const bool is_function_array = IsFunctionArray(chunk);
     for (const Relocation& relocation : std::span(relocations_)) {
       const Target known =
-          lists_functions ? Target() : KnownTarget(relocation, file.symbols[relocation.symbol]);
+          is_function_array ? Target() : KnownTarget(relocation, file.symbols[relocation.symbol]);
       if (known.base) [[likely]] {
         new (next++) Fixup{&relocation.type->operand, known + relocation.addend, relocation.offset};
       } else if (relocation.type->referent != Referent::kNothing) {
@@ -49,14 +56,14 @@ class Scanner {
   ScanResult result;
 
  private:
-  static bool ListsFunctions(const Chunk& chunk) {
+  static bool IsFunctionArray(const Chunk& chunk) {
     using enum format::Section::Role;
     const format::Section::Role role = chunk.input->role;
     return role == kConstructors || role == kDestructors || role == kCallbacks;
   }
 
-  // Most relocations need only what an earlier one has checked and set up. A null base for the
-  // rest.
+  // The fast path, for a symbol that is already checked and has its stub or GOT entry. A null base
+  // means that the slow path is needed.
   Target KnownTarget(const Relocation& relocation, const Symbol* symbol) const {
     const RelocationType& type = *relocation.type;
     if (!symbol || !symbol->is_checked || type.may_use_veneer ||
@@ -117,7 +124,7 @@ class Scanner {
     }
     symbol->is_referenced = true;
     const Referent referent = relocation.type->referent;
-    const bool wants_thread_local = referent >= Referent::kTlsBlockOffset;
+    const bool wants_thread_local = referent >= Referent::kTlsBlockOffset;  // Those come last.
     if (symbol->origin == Symbol::Origin::kNowhere) {
       if (!symbol->is_required) return symbol;
       result.undefined_uses.emplace_back(symbol, site);
@@ -129,11 +136,13 @@ class Scanner {
                  : " as an ordinary symbol, but its definition is thread-local (TLS)");
     }
     // ListInitializers can check only the functions that are in the image.
-    if (ListsFunctions(chunk) && symbol->target.is_outside() &&
+    if (IsFunctionArray(chunk) && symbol->target.is_outside() &&
         (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
       Fail("the entry at ", DescribePlace(site), " is damaged: it does not point at a function");
     }
-    symbol->is_checked = !symbol->is_thread_local;
+    if (symbol->is_deferred && chunk.segment == Segment::kThreadLocal)
+      RefuseDeferred(site, *symbol, "assign the thread-local at run time");
+    symbol->is_checked = !symbol->is_thread_local && !symbol->is_deferred;
     return symbol;
   }
 
@@ -158,10 +167,13 @@ class Scanner {
     switch (relocation.type->referent) {
       case Referent::kSymbol:
         if (operand.bits >= kAddressBits) return symbol.target;
+        // Older assemblers give a call the same relocation as a memory operand.
         if (is_outside && chunk.segment == Segment::kCode && operand.IsPcRelative() &&
             operand.width == 4 && cpu_.is_branch({chunk.content, chunk.size}, relocation.offset)) {
           return tables_.StubFor(symbol);
         }
+        if (symbol.is_deferred)
+          RefuseDeferred({&chunk, relocation.offset}, symbol, "compile with -fPIC");
         NarrowReach(operand, symbol);
         return symbol.target;
       case Referent::kSubtrahend:
@@ -179,7 +191,7 @@ class Scanner {
     }
   }
 
-  // A short reference that cannot go through a table decides where the image may lie.
+  // A 32-bit reference with no GOT entry or stub restricts where the image may be placed.
   void NarrowReach(const cpu::Operand& operand, const Symbol& symbol) {
     if (operand.origin == cpu::Origin::kZero && !symbol.target.is_outside()) {
       result.reach = result.reach.Intersect(WithinReachOf(0));
@@ -190,7 +202,8 @@ class Scanner {
   }
 
   // Code that is not position-independent expects the host's symbols to be near, and the tiny code
-  // model expects its data to be very near. Returns a null base if the instruction can stay.
+  // model expects its data within 1 MiB, which the layout must then provide. Returns a null base if
+  // the instruction can stay.
   Target MakeVeneerIfFar(const Chunk& chunk, const Relocation& relocation, const Symbol& symbol) {
     const bool is_tiny = relocation.type->operand.bits < 32;
     if (symbol.target.base != &kAddressZero) {

@@ -12,6 +12,8 @@ namespace {
 using Binding = format::Symbol::Binding;
 using Kind = format::Symbol::Kind;
 
+constexpr size_t kLast = SIZE_MAX;  // In an InputFile's position: after all the others.
+
 enum class Strength : uint8_t { kNone, kWeakCommon, kWeak, kCommon, kStrong };
 
 Strength StrengthOf(const Symbol& symbol) {
@@ -55,14 +57,15 @@ void SymbolTable::Resolve(const format::Inputs& inputs) {
   by_name_.Reserve(global_count);
   globals.reserve(global_count);
   for (size_t index = 0; index < inputs.objects.size(); ++index) {
-    AddFile(*inputs.objects[index]).position = {index, SIZE_MAX, 0};
+    AddFile(*inputs.objects[index]).position = {index, kLast, 0};
   }
   do {
     PullMembers();
   } while (AddDefaultLibraries());
 }
 
-// They are searched last, and their members may ask for more. True if any new one is an archive.
+// Adds the libraries that objects ask for, as with COFF's /DEFAULTLIB, after all the others. True
+// if one is an archive, so that the search must be repeated.
 bool SymbolTable::AddDefaultLibraries() {
   const size_t archive_count = archives_.size();
   for (const InputFile* file : files) {
@@ -70,10 +73,11 @@ bool SymbolTable::AddDefaultLibraries() {
       const auto [archive, is_new] = default_libraries_.Insert(name);
       if (!is_new) continue;
       archive = environment_.AddDefaultLibrary(name);
-      if (archive) archives_.push_back({archive, SIZE_MAX});
+      if (archive) archives_.push_back({archive, kLast});
     }
   }
   if (archives_.size() == archive_count) return false;
+  // A lone object's groups were not listed, but members may now repeat them.
   if (!std::exchange(groups_may_repeat_, true)) DiscardRepeatedGroups(*files.front());
   wanted_.clear();
   for (Symbol* symbol : globals) {
@@ -84,7 +88,7 @@ bool SymbolTable::AddDefaultLibraries() {
 
 bool SymbolTable::ResolveMissingFrom(std::shared_ptr<const format::Archive> archive) {
   const size_t file_count = files.size();
-  archives_ = {{std::move(archive), SIZE_MAX}};
+  archives_ = {{std::move(archive), kLast}};
   groups_may_repeat_ = true;
   wanted_.clear();
   for (Symbol* symbol : globals) {
@@ -120,15 +124,16 @@ InputFile& SymbolTable::AddFile(const format::Object& object) {
 }
 
 void SymbolTable::DiscardRepeatedGroups(InputFile& file) {
+  // A section's group number starts at 1; 0 means none.
   std::vector<bool> is_repeated(file.object->groups.size() + 1);
   for (size_t index = 0; index < file.object->groups.size(); ++index) {
-    const KeptGroup offered{&file, &file.object->groups[index]};
-    const Name signature(offered.group->signature);
+    const KeptGroup incoming{&file, &file.object->groups[index]};
+    const Name signature(incoming.group->signature);
     if (earlier_ && earlier_->groups.Find(signature)) {
       is_repeated[index + 1] = true;
-    } else if (const auto [kept, is_new] = groups.Insert(signature, offered); !is_new) {
+    } else if (const auto [kept, is_new] = groups.Insert(signature, incoming); !is_new) {
       is_repeated[index + 1] =
-          offered.group->selection == format::Group::Selection::kAny || !Replaces(offered, kept);
+          incoming.group->selection == format::Group::Selection::kAny || !Replaces(incoming, kept);
     }
   }
   for (Chunk& chunk : file.chunks) chunk.is_discarded = is_repeated[chunk.input->group];
@@ -141,7 +146,7 @@ Symbol& SymbolTable::AddGlobal(InputFile& file, const format::Symbol& entry) {
   if (IsDefinition(file, entry)) {
     Define(symbol, file, entry);
   } else {
-    // A definition that was discarded with its group counts on the copy that was kept.
+    // A definition in a discarded group becomes a strong reference to the copy that was kept.
     const bool is_required =
         entry.binding != Binding::kWeak ||
         (entry.kind == Kind::kInSection && file.chunks[entry.section].is_discarded);
@@ -172,14 +177,15 @@ Symbol& SymbolTable::Intern(Name name) {
 }
 
 void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Symbol& entry) {
-  const Strength held =
+  const Strength existing =
       any_group_is_replaced_ && IsReplaced(symbol.chunk) ? Strength::kNone : StrengthOf(symbol);
-  const Strength offered = StrengthOf(entry);
+  const Strength incoming = StrengthOf(entry);
   // Code that is already linked cannot be pointed at a larger variable.
   const bool outgrows = symbol.foreign && entry.kind == Kind::kCommon && entry.size > symbol.size;
-  if ((held == Strength::kStrong && offered == Strength::kStrong) || outgrows) {
+  if ((existing == Strength::kStrong && incoming == Strength::kStrong) || outgrows) {
     Symbol second;
     second.DefineAs(file, entry);
+    // The same definition seen twice is no duplicate.
     if (!symbol.foreign && symbol.chunk == second.chunk && symbol.value == second.value) return;
     ++duplicate_count_;
     duplicates_ +=
@@ -189,7 +195,7 @@ void SymbolTable::Define(Symbol& symbol, const InputFile& file, const format::Sy
     symbol.value = std::max(symbol.value, entry.value);
     symbol.size = std::max(symbol.size, entry.size);
     symbol.is_far &= entry.is_far;
-  } else if (offered > held && symbol.origin != Symbol::Origin::kImport) {
+  } else if (incoming > existing && symbol.origin != Symbol::Origin::kImport) {
     symbol.DefineAs(file, entry);
   }
 }
@@ -220,14 +226,14 @@ void SymbolTable::PullMembers() {
 // In the members' order, so that an earlier one can override a later one's weak definition.
 void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
   const format::Archive* archive = archives_[number].archive.get();
-  const auto is_open = [](const Symbol* symbol) {
+  const auto needs_definition = [](const Symbol* symbol) {
     if (symbol->prefers_fallback) return false;
     return symbol->origin == Symbol::Origin::kUnknown ||
            symbol->origin == Symbol::Origin::kNowhere || symbol->origin == Symbol::Origin::kCommon;
   };
   std::vector<std::pair<EarlierLinks::ArchiveSymbol, const Symbol*>> offers;
   for (const Symbol* symbol : std::span(wanted_).subspan(first_wanted)) {
-    if (!is_open(symbol)) continue;
+    if (!needs_definition(symbol)) continue;
     if (!archive) {
       if (const auto* offer = earlier_->archive_symbols.Find(symbol->name))
         offers.emplace_back(*offer, symbol);
@@ -237,7 +243,7 @@ void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
   }
   std::ranges::stable_sort(offers, {}, [](const auto& offer) { return offer.first.rank; });
   for (const auto& [offer, symbol] : offers) {
-    if (!is_open(symbol) || pulled_.contains(offer.member)) continue;
+    if (!needs_definition(symbol) || pulled_.contains(offer.member)) continue;
     if (environment_.IsDefinedBefore(*offer.member->archive, symbol->name)) continue;
     if (symbol->origin == Symbol::Origin::kCommon && !DefinesVariable(*offer.member, symbol->name))
       continue;
@@ -247,7 +253,8 @@ void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
   }
 }
 
-// A common symbol takes its initial value from such a member, and pulls in no other.
+// True if the member has a strong definition of it as data. As under ld, only that replaces a
+// common symbol.
 bool SymbolTable::DefinesVariable(const Member& member, Name name) {
   const auto [variables, is_new] = variables_of_member_.try_emplace(&member);
   if (is_new) {

@@ -66,7 +66,7 @@ class SymbolTable : NoCopy {
   bool groups_may_repeat_ = true;
   bool any_group_is_replaced_ = false;
 
-  // One with no archive stands for those of the earlier links.
+  // An entry whose archive is null stands for all the archives of the earlier links.
   std::vector<format::Inputs::PlacedArchive> archives_;
   NameTable<std::shared_ptr<const format::Archive>> default_libraries_;  // Null if no archive.
   std::vector<Symbol*> wanted_;  // What the archives are searched for.

@@ -44,7 +44,7 @@ void ExitList::RemoveUnusedMarkers() {
 
 // Runs every entry that is as new as `first_serial`, or newer.
 void ExitList::RunAtExit(Phase phase, uint64_t first_serial) {
-  if (removing_markers) return;
+  if (removing_markers) return;  // __cxa_finalize calls the markers that it removes.
   running_exit = true;
   Process& process = Process::Get();
   auto lock = system_.Lock();
@@ -53,19 +53,19 @@ void ExitList::RunAtExit(Phase phase, uint64_t first_serial) {
   for (std::list<Entry>& entries = EntriesOf(phase);;) {
     // As with dlclose and dlopen, an unload or a construction that has begun gets to finish.
     WaitWhile(lock, [&] {
-      const uint64_t constructor =
+      const uint64_t constructing_thread =
           entries.empty() ? 0 : entries.back().module->constructing_thread.load();
       return unloads_running_ > own_unloads ||
-             (constructor != 0 && constructor != process.ThisThread() &&
-              process.ThreadExists(constructor));
+             (constructing_thread != 0 && constructing_thread != process.ThisThread() &&
+              process.ThreadExists(constructing_thread));
     });
     if (entries.empty() || entries.back().serial < first_serial) return;
     const Entry entry = entries.back().module->TakeNewest(entries.back().phase);
-    run_by_exit_ = entry.module;
+    module_running_at_exit_ = entry.module;
     lock.unlock();
     entry.function(entry.argument);
     lock.lock();
-    run_by_exit_ = nullptr;
+    module_running_at_exit_ = nullptr;
   }
 }
 
@@ -82,7 +82,7 @@ void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument
   auto lock = list_.system_.Lock();
   const uint64_t serial = added.front().serial = ++list_.last_serial_;
   std::vector<ExitList::MarkerGroup>& groups = list_.groups_;
-  // An odd address is no library's handle.
+  // The group's __dso_handle is odd, so that it cannot equal a real one.
   if (needs_marker && (groups.empty() || groups.back().count == kMarkersPerGroup))
     groups.push_back({AsPointer(2 * serial + 1)});
   added.front().group = groups.size() - 1;
@@ -109,7 +109,8 @@ void ExitHandlers::Cancel(Phase phase, size_t count) {
 bool ExitHandlers::RunAtUnload() {
   if (!may_have_pending_) return !list_.is_exiting_;
   auto lock = list_.system_.Lock();
-  list_.WaitWhile(lock, [&] { return !running_exit && list_.run_by_exit_ == this; });
+  // Exit may be running one of this module's handlers on another thread.
+  list_.WaitWhile(lock, [&] { return !running_exit && list_.module_running_at_exit_ == this; });
   ++list_.unloads_running_;
   ++own_unloads;
   for (size_t phase = 0; phase < pending_.size();) {

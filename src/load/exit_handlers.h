@@ -2,8 +2,8 @@
 //
 // The C library does not get them, because removing one module's would walk every handler in the
 // process, and dropping many modules would take quadratic time. For each atexit handler it gets a
-// marker, which keeps the handler's place among the host's and does nothing after an unload. One
-// more marker, registered before any module's, runs the destructor functions.
+// marker: a placeholder callback, which keeps the handler's place among the host's and does nothing
+// after an unload. One more marker, registered before any module's, runs the destructor functions.
 #pragma once
 
 #include <array>
@@ -41,7 +41,7 @@ class ExitList : NoCopy {
   };
   // Markers that were registered one after another, under one owner, and can be removed together.
   struct MarkerGroup {
-    void* owner = nullptr;
+    void* owner = nullptr;  // A made-up __dso_handle.
     size_t count = 0;
     size_t pending = 0;
   };
@@ -54,17 +54,17 @@ class ExitList : NoCopy {
   void WaitWhile(std::unique_lock<std::mutex>& lock, FunctionRef<bool()> condition);
 
   os::System& system_;
-  std::list<Entry> handlers_;  // These three are oldest first.
+  std::list<Entry> handlers_;  // Oldest first, as are the next two.
   std::list<Entry> destructors_;
   std::vector<MarkerGroup> groups_;
   uint64_t last_serial_ = 0;
   int unloads_running_ = 0;
   std::atomic<bool> is_exiting_ = false;
   std::chrono::steady_clock::time_point exit_deadline_;
-  const ExitHandlers* run_by_exit_ = nullptr;
+  const ExitHandlers* module_running_at_exit_ = nullptr;
 };
 
-// One module's.
+// The handlers of one module.
 class ExitHandlers : NoCopy {
  public:
   using Phase = ExitList::Phase;

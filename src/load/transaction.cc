@@ -17,7 +17,7 @@ using Phase = ExitHandlers::Phase;
 
 constexpr std::array kDestructorPhases = {Phase::kPriorityDestructor, Phase::kDestructor};
 
-// A large section is not held twice: its pages in the input go as they are copied.
+// Frees the input's pages as they are copied, which halves the peak of memory.
 void MoveBytes(const Buffer& input, std::string_view content, char* output) {
   constexpr size_t kWorthDiscarding = 256 * kKiB;
   constexpr size_t kStep = 16 * kMiB;
@@ -39,6 +39,7 @@ Transaction::Transaction(Instance& instance, format::Inputs inputs)
             instance.growth_ ? &instance.growth_->earlier : nullptr) {}
 
 Transaction::~Transaction() {
+  if (instance_.growth_) instance_.under_construction_ = nullptr;
   for (size_t index = 0; index < kDestructorPhases.size(); ++index) {
     if (unfinished_destructors_[index] > 0)
       instance_.exit_handlers_.Cancel(kDestructorPhases[index], unfinished_destructors_[index]);
@@ -48,8 +49,9 @@ Transaction::~Transaction() {
 // The static libraries among `libraries` come after the objects, as on a linker's command line.
 format::Inputs Transaction::Prepare(format::Inputs inputs) {
   image_.label = instance_.options_.name.empty() ? inputs.Label() : instance_.options_.name;
-  if (instance_.host_->archives.empty() || (instance_.growth_ && instance_.growth_->last_code != 0))
-    return inputs;
+  // A library's first link has indexed them for the later ones.
+  const bool has_linked = instance_.growth_ && instance_.growth_->last_code != 0;
+  if (instance_.host_->archives.empty() || has_linked) return inputs;
   std::vector<Source> sources;
   for (const std::string& path : instance_.host_->archives) sources.push_back({path});
   inputs.Append(ReadInputs(sources, /*outlives_call=*/instance_.options_.grows));
@@ -71,7 +73,7 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
     link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin),
                [&](const link::Chunk& chunk) { CopySection(chunk); });
     os::HostScope& host = instance_.host();
-    if (is_needed_by_libraries()) host.exports.clear();
+    host.exports.clear();
     for (const std::string& name : environment_.needed_by_libraries) {
       const link::Definition* own = link_.Find(Name(name));
       if (own)
@@ -82,9 +84,12 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
       image_.definitions.thread_locals = Process::Get().system.CreateThreadLocals(
           link_.tls_plan(), host, instance_.options_.grows);
     }
-    // If libraries are still to be opened, this is a trial, so that little can fail once they are.
     initializers_ = link_.Relocate();
-    if (!is_needed_by_libraries()) Seal();
+    if (!is_needed_by_libraries()) return ProtectAndAddFrames();
+    // Opening the libraries cannot be undone, so errors are found now. Commit relocates again, with
+    // the libraries' addresses.
+    os::SealCode(image_.memory.code);
+    os::Protect(image_.memory.code, os::Access::kReadWrite);
   } catch (const Error& error) {
     throw reported.value_or(named(error));
   } catch (const std::bad_alloc&) {
@@ -124,9 +129,9 @@ void Transaction::CopySection(const link::Chunk& chunk) {
   MoveBytes(input, content.substr(head + pages.size()), AsPointer(pages.end));
 }
 
-void Transaction::Seal() {
+void Transaction::ProtectAndAddFrames() {
   const link::Layout& layout = link_.layout();
-  // Where the data lies in the code's pages, it starts a page of its own.
+  // In the tiny code model the data follows the code in one allocation, and must stay writable.
   const bool has_data_with_code = layout[Segment::kData].is_with_code;
   for (const Segment segment : {Segment::kBulkConstants, Segment::kFarConstants}) {
     if (!layout[segment].is_with_code && !layout[segment].range.empty())
@@ -159,7 +164,7 @@ void Transaction::Commit() {
     Adopt();
     link_.BindDeferredImports();
     initializers_ = link_.Relocate();
-    Seal();
+    ProtectAndAddFrames();
   });
 }
 
@@ -167,7 +172,7 @@ void Transaction::Adopt() {
   os::System& system = Process::Get().system;
   if (system.DebuggerWantsSymbols()) TellDebugger();
   image_.Register();
-  // Listed now, since no memory may be left once a constructor has run.
+  // Listing them can fail, so it comes before the constructors, which cannot be undone.
   for (size_t index = 0; index < kDestructorPhases.size(); ++index) {
     for (const uint64_t function :
          index == 0 ? initializers_.priority_destructors : initializers_.destructors) {

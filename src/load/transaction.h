@@ -40,7 +40,7 @@ class Transaction : NoCopy {
   format::Inputs Prepare(format::Inputs inputs);
   void Allocate(const link::MemoryNeeds& needs);
   void CopySection(const link::Chunk& chunk);
-  void Seal();
+  void ProtectAndAddFrames();
   void Adopt();
   void TellDebugger();
 

@@ -27,7 +27,8 @@ Description DescribeInstance(const load::Instance& instance) {
     for (const std::string& file : image->definitions.files)
       result.files.push_back(Printable(file));
     for (const link::Definition& symbol : image->definitions.list) {
-      if (symbol.is_global) result.symbols.push_back(Printable(symbol.name.text()));
+      if (instance.Find(symbol.name) != &symbol) continue;  // It is local, or its link failed.
+      result.symbols.push_back(Printable(symbol.name.text()));
       if (const auto function = tvmffi::ExportedName(symbol))
         result.functions.push_back(Printable(*function));
     }

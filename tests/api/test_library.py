@@ -224,6 +224,7 @@ def test_throwing_constructor_leaves_earlier_links_working():
         library.link()
     assert library.module.answer() == 42
     assert not library.module.implements_function("run")
+    assert orclink.describe(library)["functions"] == ["answer"]
 
 
 def test_importing_a_staged_library_links_it(tmp_path):

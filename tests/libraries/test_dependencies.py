@@ -2,11 +2,12 @@
 
 import ctypes
 import itertools
+import os
 
 import orclink
 import pytest
-from kit import archive, c, cxx, installed, placed, shared
-from kit.checks import footprint, refused
+from kit import archive, c, cxx, installed, placed, shared, versioned
+from kit.checks import footprint, held_by_process, refused
 from kit.probes import reuse_freed_memory
 from kit.process import on_new_thread
 
@@ -251,3 +252,66 @@ def test_library_is_not_left_bound_to_a_module_that_never_ran(attempt):
     else:
         refused([stale, c("int absent(void); void* p = absent;")], "absent", libraries=[library])
     assert orclink.load(c(CALLS_SOLVER + HOOK), libraries=[library]).run(4) == 41
+
+
+# The library is opened only after the module is placed, since it needs the module.
+
+OPTIONAL_HOOK = """
+    __attribute__((weak)) int on_step(int x) { return 0; }
+    int setting = 3;
+    __thread int state = 4;
+    int solve(int x) { return on_step(x) + 1; }
+"""
+
+
+def test_host_thread_local_does_not_open_the_library_early(load):
+    other = library_of("__thread int depth = 100;")
+    ctypes.CDLL(other, ctypes.RTLD_GLOBAL)
+    user = "extern __thread int depth; int solve(int); EXPORT(run) { return solve(depth); }"
+    assert load(c(user + HOOK), libraries=[library_of(OPTIONAL_HOOK)]).run() == 1001
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "mend"),
+    [
+        ("int solve(int); __thread void* used = solve;", "-fPIC", "at run time"),
+        ("extern __thread int state; int get(void) { return state; }", "-fPIC", "one shared"),
+        pytest.param(
+            "extern int setting; int get(void) { return setting; }",
+            "-fPIE",
+            "-fPIC",
+            marks=pytest.mark.x86_64,
+        ),
+    ],
+)
+def test_what_needs_its_address_too_early_is_refused(source, flags, mend):
+    refused(c(source + HOOK, flags), mend, libraries=[library_of(OPTIONAL_HOOK)])
+
+
+def test_version_that_the_library_lacks_is_undefined():
+    user = 'int solve(int); __asm__(".symver solve, solve@V9"); EXPORT(run) { return solve(1); }'
+    library = versioned(OPTIONAL_HOOK, "V1 { global: *; };")
+    refused(c(user + HOOK), "undefined", "solve@V9", libraries=[library])
+
+
+def test_plain_variable_of_a_library_with_many_thread_locals_is_not_one():
+    library = library_of("__thread char many[1 << 20]; int plain = 1;")
+    user = c("extern __thread int plain; EXPORT(run) { return plain; }")
+    refused(user, "plain", "thread-local", libraries=[library])
+
+
+def test_many_host_thread_locals_leave_nothing_behind():
+    names = [f"cell{number}" for number in range(20)]
+    library = library_of(f"__thread int {', '.join(names)};")
+    user = c(f"extern __thread int {', '.join(names)}; EXPORT(run) {{ return {'+'.join(names)}; }}")
+    held = []
+    for _ in range(4):
+        assert orclink.load(user, libraries=[library], keep_module_alive=False).run() == 0
+        held.append(held_by_process())
+    assert held[-1] == held[1]
+
+
+def test_archive_in_the_working_folder_is_found_by_its_name(tmp_path):
+    os.chdir(archive(tmp_path / "libhook.a", [c(HOOK)]).parent)
+    user = c("int on_step(int); EXPORT(run) { return on_step(4); }")
+    assert orclink.load(user, libraries=["libhook.a"]).run() == 40

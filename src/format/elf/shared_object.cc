@@ -136,7 +136,8 @@ std::optional<SharedObject::Definition> SharedObject::Find(std::string_view name
     const uint16_t number = version % kNotDefaultVersion;
     const Definition found{VersionName(number), version != number, number <= 2,
                            ELF64_ST_TYPE(symbol.st_info) == STT_TLS};
-    if (!best || !found.is_obsolete || (best->is_obsolete && found.is_oldest)) best = found;
+    if (!best || !found.is_compatibility || (best->is_compatibility && found.is_oldest))
+      best = found;
   });
   return best;
 }

@@ -14,9 +14,9 @@ namespace orclink::format::elf {
 class SharedObject {
  public:
   struct Definition {
-    std::string_view version;  // Empty if it has none.
-    bool is_obsolete = false;  // It has no default version, so ld binds nothing new to it.
-    bool is_oldest = false;    // Its version is the library's first.
+    std::string_view version;       // Empty if it has none.
+    bool is_compatibility = false;  // It has no default version, so ld binds nothing new to it.
+    bool is_oldest = false;         // Its version is the library's first.
     bool is_thread_local = false;
   };
 

@@ -13,7 +13,7 @@
 namespace orclink::os {
 namespace {
 
-ProcessScope& Process() { return LinuxSystem::Get().scope; }
+ProcessScope& Scope() { return LinuxSystem::Get().scope; }
 
 // "f@V" and "f@@V" ask for version V of f.
 std::pair<std::string_view, std::string_view> SplitVersion(std::string_view name) {
@@ -39,7 +39,7 @@ std::vector<std::string> LinuxScope::OpenUnlessTheyNeed(NameFilter module_define
   for (const NamedLibrary& library : search_.unopened) {
     library.tables.ForEachReference([&](std::string_view name, bool has_own) {
       if (module_defines(name, has_own) && seen.Insert(name).second &&
-          !Process().FindGlobal(name, {}))
+          !Scope().FindGlobal(name, {}))
         needed.emplace_back(name);
     });
   }
@@ -50,7 +50,7 @@ std::vector<std::string> LinuxScope::OpenUnlessTheyNeed(NameFilter module_define
 void LinuxScope::OpenBoundTo(std::span<const Export> offered, FunctionRef<void()> finish_module) {
   CarrierPlan plan;
   std::ranges::remove_copy_if(offered, std::back_inserter(plan.exports), &Export::is_thread_local);
-  if (!exporting_carrier.empty()) plan.needed = {exporting_carrier};
+  if (plan.exports.size() < offered.size()) plan.needed = {exporting_carrier};
   std::exception_ptr failure;  // It cannot pass through dlopen.
   plan.before_constructors = [&](void* handle) {
     opening_ = handle;
@@ -69,14 +69,14 @@ void LinuxScope::OpenBoundTo(std::span<const Export> offered, FunctionRef<void()
 void LinuxScope::Open(CarrierPlan plan) {
   const bool is_alone = libraries.size() == 1 && !plan.before_constructors;
   if (!is_alone || !OpenLibrary(libraries.front(), RTLD_NOW)) {
-    std::ranges::move(NeededPaths(), std::back_inserter(plan.needed));
+    std::ranges::move(NeededPaths(/*with_unopened=*/true), std::back_inserter(plan.needed));
     Carrier(plan, [&](const std::string& reason) {
       return Error(Concat("cannot open library ", Printable(search_.unopened.front().word),
                           libraries.size() > 1 ? " with the others: " : ": ", reason));
     }).KeepOpen();
   }
   for (const NamedLibrary*& library : search_.shared) {
-    const NamedLibrary* open = Process().FindOpenLibrary(library->word);
+    const NamedLibrary* open = Scope().FindOpenLibrary(library->word);
     if (!open)
       Fail("cannot open library ", Printable(library->word),
            ": it was replaced while it was opened");
@@ -92,49 +92,54 @@ std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local)
     return HostSymbol{.is_thread_local = true};
   const bool all_are_open = !search_.shared.empty() && search_.unopened.empty();
   if (const auto address =
-          all_are_open ? Process().FindUnrivalled(name, search_.shared) : std::nullopt)
+          all_are_open ? Scope().FindIfSoleDefinition(name, search_.shared) : std::nullopt)
     return HostSymbol{*address};
   auto [plain, version] = SplitVersion(name.text());
   if (plain.size() < name.text().size()) name = plain;
   const NamedLibrary* supplier = nullptr;
   for (const NamedLibrary* library : search_.shared) {
     const auto definition = version.empty() ? library->tables.Find(plain) : std::nullopt;
-    if (!definition || definition->is_obsolete) continue;
+    if (!definition || definition->is_compatibility) continue;
     version = definition->version;
     supplier = library;
     break;
   }
-  auto symbol = Process().FindGlobal(name, version);
+  auto symbol = Scope().FindGlobal(name, version);
   if (!symbol) symbol = FindAfterModule(name, version);
   if (symbol && supplier && all_are_open && !symbol->is_thread_local)
-    Process().RememberExport(name, *supplier, symbol->address);
+    Scope().RememberExport(name, *supplier, symbol->address);
   if (symbol) return symbol;
   // libm.so is a linker script that adds libmvec when vectorised code needs it.
   const auto address = plain.starts_with("_ZGV")
                            ? LookUp(OpenLibrary("libmvec.so.1", RTLD_LAZY), plain)
-                           : (version.empty() ? FindObsolete(plain) : std::nullopt);
+                           : (version.empty() ? FindCompatibilitySymbol(plain) : std::nullopt);
   return address ? std::optional(HostSymbol{*address}) : std::nullopt;
 }
 
 std::optional<HostSymbol> LinuxScope::FindAfterModule(Name name, std::string_view version) const {
+  const auto defines = [&](const NamedLibrary& library) {
+    const auto definition = library.tables.Find(name.text());
+    return definition &&
+           (version.empty() || definition->version.empty() || definition->version == version);
+  };
   std::optional<uint64_t> address;
   for (const NamedLibrary* library : search_.shared) {
     const auto definition = address ? std::nullopt : library->tables.Find(name.text());
     if (!definition) continue;
-    if (!library->handle && !opening_) return HostSymbol{.is_deferred = true};
+    if (!library->handle && !opening_) {
+      if (defines(*library)) return HostSymbol{.is_deferred = true};
+      continue;
+    }
     address = LookUp(library->handle ? library->handle : opening_, name.text(), version);
     if (address) return HostSymbol{*address, definition->is_thread_local};
   }
-  address = version.empty() ? Process().FindInRuntimes(name)
-                            : LookUp(Process().runtimes, name.text(), version);
+  address = version.empty() ? Scope().FindInRuntimes(name)
+                            : LookUp(Scope().runtimes, name.text(), version);
   for (const NamedLibrary* library : search_.shared) {
     if (!address)
       address = LookUp(library->handle ? library->handle : opening_, name.text(), version);
   }
   if (address) return ProcessScope::Classify(*address);
-  const auto defines = [&](const NamedLibrary& library) {
-    return library.tables.Find(name.text()).has_value();
-  };
   if (!opening_ && std::ranges::any_of(search_.unopened, defines))
     return HostSymbol{.is_deferred = true};
   return std::nullopt;
@@ -142,16 +147,16 @@ std::optional<HostSymbol> LinuxScope::FindAfterModule(Name name, std::string_vie
 
 // A reference with no version binds to a library's oldest one, even if that is kept only for old
 // programs, as glibc's pthread_yield is. dlsym would not find it.
-std::optional<uint64_t> LinuxScope::FindObsolete(std::string_view name) const {
+std::optional<uint64_t> LinuxScope::FindCompatibilitySymbol(std::string_view name) const {
   std::string version;
   FindLoadedFile([&](const LoadedFile& file) {
     const auto definition = *file.path ? file.ReadTables().Find(name) : std::nullopt;
-    if (definition && definition->is_obsolete && definition->is_oldest)
+    if (definition && definition->is_compatibility && definition->is_oldest)
       version = definition->version;
     return !version.empty();
   });
   if (version.empty()) return std::nullopt;
-  auto symbol = Process().FindGlobal(name, version);
+  auto symbol = Scope().FindGlobal(name, version);
   if (!symbol) symbol = FindAfterModule(name, version);
   return symbol ? std::optional(symbol->address) : std::nullopt;
 }
@@ -159,6 +164,12 @@ std::optional<uint64_t> LinuxScope::FindObsolete(std::string_view name) const {
 bool LinuxScope::HasThreadLocal(std::string_view name) const {
   const CarrierPlan::Reference symbol = ReferenceTo(name);
   if (symbol.name.empty()) return false;
+  for (const NamedLibrary& library : search_.unopened) {
+    if (library.tables.Find(symbol.name))
+      Fail("it uses the thread-local ", Demangled(name), " of ", Printable(library.word),
+           ", which needs this module; link the two into one shared library");
+  }
+  const ScopeExit close_probe([] { LinuxSystem::Get().ReleaseDropped(/*everything=*/false); });
   const Carrier probe(
       {.needed = NeededPaths(),
        .queries = {{HostMachine().tls_module, symbol}, {HostMachine().tls_block_offset, symbol}}},
@@ -166,7 +177,10 @@ bool LinuxScope::HasThreadLocal(std::string_view name) const {
         return Error(Concat("cannot look for the thread-local ", Demangled(name), ": ", reason));
       });
   return FindLoadedFile([&](const LoadedFile& file) {
-           return file.tls_module == *probe.Answer(0) && *probe.Answer(1) < file.tls.size();
+           const auto definition = file.tls_module == *probe.Answer(0)
+                                       ? file.ReadTables().Find(symbol.name)
+                                       : std::nullopt;
+           return definition && definition->is_thread_local;
          })
       .has_value();
 }
@@ -180,12 +194,13 @@ CarrierPlan::Reference LinuxScope::ReferenceTo(std::string_view name) const {
   return {plain};
 }
 
-std::vector<std::string> LinuxScope::NeededPaths() const {
+std::vector<std::string> LinuxScope::NeededPaths(bool with_unopened) const {
   std::vector<std::string> paths;
   for (const NamedLibrary* library : search_.shared) {
-    if (library->handle != Process().runtimes) paths.push_back(library->word);
+    if (library->handle != Scope().runtimes && (library->handle || with_unopened))
+      paths.push_back(library->word);
   }
-  if (!Process().own_path.empty()) paths.push_back(Process().own_path);
+  if (!Scope().own_path.empty()) paths.push_back(Scope().own_path);
   return paths;
 }
 
@@ -214,7 +229,7 @@ std::string LinuxScope::SupplierOf(std::string_view name) {
     file = FileHolding(AsAddress(&gnu_get_libc_version));
   if (!file) return "";
   if (*file->path) return file->path;
-  // A program that is not position-independent lends its own address to a library's function.
+  // In a program that is not position-independent, a library function's address is its PLT entry.
   if (!file->ReadTables().Find(SplitVersion(name).first))
     return ProcessScope::FindDefiningLibrary(name);
   return LinuxSystem::Get().NameFileHolding(file->extent.begin);

@@ -28,16 +28,18 @@ class LinuxScope final : public HostScope {
   // What dlsym(RTLD_NEXT) finds from the module: all but the global scope.
   std::optional<HostSymbol> FindAfterModule(Name name, std::string_view version) const;
 
-  // For a carrier that should bind a thread-local as Find does.
+  // For a carrier (a generated library with no code; see carrier.h) that should bind a thread-local
+  // as Find does.
   CarrierPlan::Reference ReferenceTo(std::string_view name) const;
-  std::vector<std::string> NeededPaths() const;
+  // A library that is not open yet is waiting for the module, and no carrier may open it early.
+  std::vector<std::string> NeededPaths(bool with_unopened = false) const;
 
   // The carrier that defines the thread-locals among `exports`.
   std::string exporting_carrier;
 
  private:
   void Open(CarrierPlan plan);
-  std::optional<uint64_t> FindObsolete(std::string_view name) const;
+  std::optional<uint64_t> FindCompatibilitySymbol(std::string_view name) const;
   bool HasThreadLocal(std::string_view name) const;
 
   LibrarySearch search_;

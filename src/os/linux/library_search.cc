@@ -100,7 +100,9 @@ void LibrarySearch::Add(const std::string& word, const std::string& script_folde
     }
     return AddByOption(":" + word, depth);
   }
-  AddFile(word, "", depth);
+  // As under ld, an archive or an object is a path. A soname is never looked for in the working
+  // folder.
+  AddFile(word, word.ends_with(".a") || word.ends_with(".o") ? word : "", depth);
 }
 
 // -lNAME is the first folder's libNAME.so, or else its libNAME.a. -l:NAME is that very file.

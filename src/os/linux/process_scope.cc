@@ -61,25 +61,25 @@ std::optional<uint64_t> ProcessScope::FindInRuntimes(Name name) {
   return address;
 }
 
-std::optional<uint64_t> ProcessScope::FindUnrivalled(
+std::optional<uint64_t> ProcessScope::FindIfSoleDefinition(
     Name name, std::span<const NamedLibrary* const> libraries) const {
   constexpr uint32_t kUsesWorthASearch = 4;  // A search of every file costs about as much.
   const Hit* hit = exports_.Find(name);
   if (!hit || std::ranges::count(libraries, hit->library, &NamedLibrary::handle) == 0)
     return std::nullopt;
   const uint64_t opened = CountFilesOpened();
-  if (hit->unrivalled_at == opened) return hit->address;
+  if (hit->sole_at == opened) return hit->address;
   if (hit->files_opened.exchange(opened) != opened) hit->uses = 0;
   if (++hit->uses != kUsesWorthASearch) return std::nullopt;
   int definitions = 0;
   if (!FindLoadedFile([&](const LoadedFile& file) {
         return file.ReadTables().Find(name.text()) && ++definitions > 1;
       }))
-    hit->unrivalled_at = opened;
+    hit->sole_at = opened;
   return std::nullopt;
 }
 
-// The address may be a rival's, from the global scope, and that library may close.
+// The address may be in another library, from the global scope, and that one may close.
 void ProcessScope::RememberExport(Name name, const NamedLibrary& library, uint64_t address) {
   if (!exports_.Find(name) && library.extent.Contains(address))
     Remember(exports_, name, address, library.handle);
@@ -99,7 +99,7 @@ std::string ProcessScope::FindDefiningLibrary(std::string_view name) {
   FindLoadedFile([&](const LoadedFile& file) {
     const auto definition =
         *file.path && !IsPrivateCopy(file.path) ? file.ReadTables().Find(name) : std::nullopt;
-    if (definition && !definition->is_obsolete) path = file.path;
+    if (definition && !definition->is_compatibility) path = file.path;
     return !path.empty();
   });
   return path;

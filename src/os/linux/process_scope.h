@@ -36,9 +36,9 @@ class ProcessScope : NoCopy {
   static HostSymbol Classify(uint64_t address);
 
   // dlsym is slow to fail, and a named library's symbols are seldom global. While no other open
-  // file defines a name, the global scope can hold no rival, and need not be searched.
-  std::optional<uint64_t> FindUnrivalled(Name name,
-                                         std::span<const NamedLibrary* const> libraries) const;
+  // file defines a name, the global scope cannot supply it, and need not be searched.
+  std::optional<uint64_t> FindIfSoleDefinition(
+      Name name, std::span<const NamedLibrary* const> libraries) const;
   void RememberExport(Name name, const NamedLibrary& library, uint64_t address);
 
   // Null unless it is open, by us or by anyone. It then stays open.
@@ -58,7 +58,7 @@ class ProcessScope : NoCopy {
     // For an export: how many files had been opened when it was last used, and its uses since then.
     mutable std::atomic<uint64_t> files_opened = 0;
     mutable std::atomic<uint32_t> uses = 0;
-    mutable std::atomic<uint64_t> unrivalled_at = 0;  // That count, when no rival was found.
+    mutable std::atomic<uint64_t> sole_at = 0;  // That count, when no other file defined it.
   };
 
   void Remember(ConcurrentIndex<Hit>& hits, Name name, uint64_t address, void* library = nullptr);
