@@ -38,7 +38,7 @@ void ExitList::RemoveUnusedMarkers() {
   groups_.erase(first, groups_.end());
   lock.unlock();
   removing_markers = true;
-  for (const MarkerGroup& group : removed) system_.RemoveHandlers(group.owner);
+  for (const MarkerGroup& group : removed) system_.RemoveHandlers(group.owner.get());
   removing_markers = false;
 }
 
@@ -82,9 +82,8 @@ void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument
   auto lock = list_.system_.Lock();
   const uint64_t serial = added.front().serial = ++list_.last_serial_;
   std::vector<ExitList::MarkerGroup>& groups = list_.groups_;
-  // The group's __dso_handle is odd, so that it cannot equal a real one.
   if (needs_marker && (groups.empty() || groups.back().count == kMarkersPerGroup))
-    groups.push_back({AsPointer(2 * serial + 1)});
+    groups.push_back({std::make_shared<char>()});
   added.front().group = groups.size() - 1;
   pending_[static_cast<size_t>(phase)].push_back(added.begin());
   list_.EntriesOf(phase).splice(list_.EntriesOf(phase).end(), added);
@@ -92,7 +91,7 @@ void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument
   if (!needs_marker) return;
   ++groups.back().count;
   ++groups.back().pending;
-  void* owner = groups.back().owner;
+  void* owner = groups.back().owner.get();
   lock.unlock();
   // If this fails, an older marker runs the handler.
   const auto marker = [](void* first) {

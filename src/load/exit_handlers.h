@@ -11,6 +11,7 @@
 #include <chrono>
 #include <cstdint>
 #include <list>
+#include <memory>
 #include <vector>
 
 #include "os/os.h"
@@ -41,7 +42,8 @@ class ExitList : NoCopy {
   };
   // Markers that were registered one after another, under one owner, and can be removed together.
   struct MarkerGroup {
-    void* owner = nullptr;  // A made-up __dso_handle.
+    // Its address is the markers' __dso_handle, which no other copy of the loader may choose.
+    std::shared_ptr<char> owner;
     size_t count = 0;
     size_t pending = 0;
   };
