@@ -8,24 +8,29 @@ import pytest
 from kit import NEW_CLANG, c, cxx, run
 
 
-def test_stat_family_is_found(load, tmp_path):
-    """stat, lstat and fstat link, though older glibc has them only statically."""
-    module = load(
-        c(
-            """
+@pytest.mark.parametrize("flags", ["-O0", "-O2", "-O0 -D_FILE_OFFSET_BITS=64"])
+def test_stat_family_is_found(load, flags, tmp_path, monkeypatch):
+    """They link, though glibc before 2.33 has them only in libc_nonshared.a."""
+    source = """
+        #include <fcntl.h>
         #include <sys/stat.h>
         EXPORT(size_of) { struct stat s; return fstat(ARG(0), &s) ? -1 : s.st_size; }
         EXPORT(root_is_folder) {
           struct stat s, l;
-          return !stat("/", &s) && !lstat("/", &l) && S_ISDIR(l.st_mode);
+          return !stat("/", &s) && !lstat("/", &l) && S_ISDIR(s.st_mode) && S_ISDIR(l.st_mode);
         }
-    """,
-            "-O0 -fPIC",
-        )
-    )
-    with open(tmp_path / "data", "wb", buffering=0) as file:
+        EXPORT(makes_fifos) {
+          struct stat s;
+          return !mknod("one", S_IFIFO | 0600, 0) && !mknodat(AT_FDCWD, "two", S_IFIFO | 0600, 0) &&
+                 !fstatat(AT_FDCWD, "two", &s, 0) && S_ISFIFO(s.st_mode);
+        }
+    """
+    module = load(c(source, f"{flags} -fPIC"))
+    monkeypatch.chdir(tmp_path)
+    with open("data", "wb", buffering=0) as file:
         file.write(bytes(321))
         assert (module.size_of(file.fileno()), module.root_is_folder()) == (321, 1)
+    assert module.makes_fifos() and Path("one").is_fifo()
 
 
 def test_arithmetic_helpers_are_found(load):

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <link.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <exception>
@@ -20,6 +21,21 @@ std::pair<std::string_view, std::string_view> SplitVersion(std::string_view name
   auto [plain, version] = Split(name, '@');
   ConsumePrefix(version, "@");
   return {plain, version};
+}
+
+// Before 2.33, glibc has these only in libc_nonshared.a. A library that was built for such a glibc,
+// as this one then was, holds copies.
+std::optional<uint64_t> FindNonsharedFunction(std::string_view name) {
+  const std::initializer_list<std::pair<std::string_view, uint64_t>> functions = {
+      {"stat", AsAddress(&stat)},       {"stat64", AsAddress(&stat64)},
+      {"fstat", AsAddress(&fstat)},     {"fstat64", AsAddress(&fstat64)},
+      {"lstat", AsAddress(&lstat)},     {"lstat64", AsAddress(&lstat64)},
+      {"fstatat", AsAddress(&fstatat)}, {"fstatat64", AsAddress(&fstatat64)},
+      {"mknod", AsAddress(&mknod)},     {"mknodat", AsAddress(&mknodat)}};
+  for (const auto& [function, address] : functions) {
+    if (function == name) return address;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -100,6 +116,7 @@ std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local)
   }
   if (auto symbol = Process().FindGlobal(name, version)) return symbol;
   if (auto symbol = FindAfterModule(name, version)) return symbol;
+  if (const auto address = FindNonsharedFunction(name.text())) return HostSymbol{*address};
   // libm.so is a linker script that adds libmvec when vectorised code needs it.
   const auto address = plain.starts_with("_ZGV")
                            ? LookUp(OpenLibrary("libmvec.so.1", RTLD_LAZY), plain)
