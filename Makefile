@@ -7,18 +7,33 @@ PYTEST_FLAGS ?= -n auto --dist worksteal
 files = $(shell find $(1) -type f -not -name '*.pyc')
 LOADER_FILES := $(call files,src include python cmake) CMakeLists.txt pyproject.toml
 LLVM_FILES := $(call files,llvm/src llvm/python) llvm/CMakeLists.txt llvm/pyproject.toml
+MANYLINUX_FILES := $(wildcard scripts/manylinux/*.cmake) scripts/manylinux/build-wheel
 CXX_FILES = $(shell git ls-files '*.c' '*.cc' '*.cu' '*.h')
 
-.PHONY: demo wheels test test-sanitized test-aarch64 fuzz lint format bench clean
+# What the demo and the tests install: the wheels of `make wheels` once that has run, so that nothing
+# is built twice, and otherwise wheels for this machine, which need no micromamba.
+CPU := $(shell uname -m)
+ifneq ($(wildcard build/manylinux/$(CPU)/orclink.done),)
+WHEELS_DONE := build/manylinux/$(CPU)/orclink.done build/manylinux/$(CPU)/orclink_llvm.done
+WHEELS := dist/orclink*-manylinux*_$(CPU).whl
+else
+WHEELS_DONE := build/loader.done build/llvm.done
+WHEELS := dist/orclink*-linux_$(CPU).whl
+endif
+
+.PHONY: demo wheels test test-old-glibc test-sanitized test-aarch64 fuzz lint format bench clean
 
 demo: .venv/orclink.done
 	python examples/c_kernel/run.py
 	python examples/llvm_ir/run.py
 
-wheels: build/loader.done build/llvm.done
+wheels: $(patsubst %,build/manylinux/%.done,x86_64/orclink x86_64/orclink_llvm aarch64/orclink)
 
 test: .venv/orclink.done .venv/test.done .venv-tirx/orclink.done
 	pytest $(PYTEST_FLAGS)
+
+test-old-glibc: build/manylinux/x86_64/orclink.done build/manylinux/x86_64/orclink_llvm.done .venv/test.done
+	tests/old_glibc/run
 
 # The unit tests, the stress program and a short fuzzing pass, under sanitizers.
 test-sanitized: .venv/test.done
@@ -30,7 +45,8 @@ fuzz: .venv/test.done
 test-aarch64: .venv/test.done
 	tests/aarch64/run
 
-lint: .venv/orclink.done .venv/test.done .venv/lint.done
+lint: .venv/orclink.done .venv/test.done .venv/lint.done build/actionlint/bin/actionlint
+	build/actionlint/bin/actionlint
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	ruff format --check
 	ruff check
@@ -59,17 +75,33 @@ clean:
 	touch $@
 
 build/loader.done: $(LOADER_FILES) .venv/build.done
-	rm -f dist/orclink-*.whl
+	rm -f dist/orclink-*-linux_*.whl
 	$(PIP) wheel -q --no-build-isolation --no-deps -w dist .
 	touch $@
 
 build/llvm.done: $(LLVM_FILES) .venv/build.done
-	rm -f dist/orclink_llvm-*.whl
+	rm -f dist/orclink_llvm-*-linux_*.whl
 	$(PIP) wheel -q --no-build-isolation --no-deps -w dist ./llvm
 	mkdir -p build && touch $@
 
-.venv/orclink.done: build/loader.done build/llvm.done
-	$(PIP) install -q --force-reinstall --no-deps dist/*.whl
+.PRECIOUS: build/manylinux/%/toolchain.done
+build/manylinux/%/toolchain.done: scripts/manylinux/set-up scripts/manylinux/old_libstdcxx.py | .venv/build.done
+	scripts/manylinux/set-up $*
+	touch $@
+
+build/manylinux/%/orclink.done: $(LOADER_FILES) $(MANYLINUX_FILES) build/manylinux/%/toolchain.done .venv/build.done
+	scripts/manylinux/build-wheel $* orclink
+	touch $@
+
+build/manylinux/%/orclink_llvm.done: $(LLVM_FILES) $(MANYLINUX_FILES) build/manylinux/%/toolchain.done .venv/build.done
+	scripts/manylinux/build-wheel $* orclink_llvm
+	touch $@
+
+build/actionlint/bin/actionlint:
+	micromamba create -q -y -p $(CURDIR)/build/actionlint --override-channels -c conda-forge actionlint=1.7.12
+
+.venv/orclink.done: $(WHEELS_DONE)
+	$(PIP) install -q --force-reinstall --no-deps $(WHEELS)
 	touch $@
 
 .venv-tirx/tirx.done: requirements/tirx.txt
@@ -77,6 +109,6 @@ build/llvm.done: $(LLVM_FILES) .venv/build.done
 	.venv-tirx/bin/python -m pip install -q -r $<
 	touch $@
 
-.venv-tirx/orclink.done: build/loader.done build/llvm.done .venv-tirx/tirx.done
-	.venv-tirx/bin/python -m pip install -q --force-reinstall --no-deps dist/*.whl
+.venv-tirx/orclink.done: $(WHEELS_DONE) .venv-tirx/tirx.done
+	.venv-tirx/bin/python -m pip install -q --force-reinstall --no-deps $(WHEELS)
 	touch $@

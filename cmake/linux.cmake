@@ -34,7 +34,9 @@ set_target_properties(orclink_tvm_ffi PROPERTIES
 # The compiler's helpers, for machines that have no compiler.
 execute_process(COMMAND "${CMAKE_C_COMPILER}" -print-libgcc-file-name
   OUTPUT_VARIABLE libgcc OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-install(FILES "${libgcc}" DESTINATION lib/helpers RENAME libgcc.a)
+execute_process(COMMAND "${CMAKE_OBJCOPY}" --strip-debug --enable-deterministic-archives
+  "${libgcc}" "${PROJECT_BINARY_DIR}/helpers.a" COMMAND_ERROR_IS_FATAL ANY)
+install(FILES "${PROJECT_BINARY_DIR}/helpers.a" DESTINATION lib/helpers RENAME libgcc.a)
 install(FILES cmake/libgcc-notice.txt DESTINATION licenses)
 
 foreach(library orclink orclink_core)

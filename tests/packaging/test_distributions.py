@@ -1,6 +1,7 @@
 """The wheel, the sdist and a git URL, each installed as a user would install it."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from kit import ROOT, require_package, run
 
 OLDEST_CORE = "0.1.15.post1"
+PORTABLE_WHEELS = [("orclink", "x86_64"), ("orclink_llvm", "x86_64"), ("orclink", "aarch64")]
 QUICK_STARTS = {
     "c_kernel": "add(40, 2) = 42\n",
     "cpp_kernel": "dot([1, 2, 3], [4, 5, 6]) = 32.0\nValueError: lengths differ: 3 and 1\n",
@@ -58,9 +60,24 @@ def environment(tmp_path):
     shutil.rmtree(tmp_path / "venv")
 
 
-def newest_wheel(name):
-    wheels = sorted(ROOT.glob(f"dist/{name}-*.whl"), key=os.path.getmtime)
-    return wheels[-1] if wheels else pytest.skip(f"dist/ holds no wheel of {name}")
+def newest_wheel(name, tag=f"*linux*_{platform.machine()}"):
+    wheels = sorted(ROOT.glob(f"dist/{name}-*-{tag}.whl"), key=os.path.getmtime)
+    return wheels[-1] if wheels else pytest.skip(f"dist/ lacks {name} for {tag}; run `make wheels`")
+
+
+@pytest.fixture(scope="module", params=PORTABLE_WHEELS, ids=" ".join)
+def portable_wheel(request):
+    name, cpu = request.param
+    return newest_wheel(name, f"manylinux_2_28_{cpu}")
+
+
+@pytest.fixture(scope="module")
+def portable_binaries(portable_wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    shutil.unpack_archive(portable_wheel, folder, "zip")
+    binaries = [path for path in folder.glob("*/lib/*") if path.is_file()]
+    assert len(binaries) == 2
+    return binaries
 
 
 @pytest.fixture
@@ -72,16 +89,36 @@ def test_one_wheel_serves_every_python(wheel):
     assert re.fullmatch(r"orclink-[^-]+-py3-none-\w*linux[\w.]+\.whl", wheel.name)
     with zipfile.ZipFile(wheel) as archive:
         native = [name for name in archive.namelist() if re.search(r"\.(so|a)(\.|$)", name)]
-    assert native == ["orclink/lib/liborclink.so"]
+    libraries = ["helpers/libgcc.a", "liborclink.so", "liborclink_core.so"]
+    assert sorted(native) == [f"orclink/lib/{name}" for name in libraries]
 
 
-@pytest.mark.parametrize("name", ["orclink", "orclink_llvm"])
-def test_auditwheel_agrees_with_the_readme_on_glibc(name):
-    if os.confstr("CS_GNU_LIBC_VERSION") != "glibc 2.36":
-        pytest.skip("the README speaks of wheels built on Debian 12")
-    report = " ".join(run(["auditwheel", "show", newest_wheel(name)]).split())
-    (minor,) = re.findall(r'constrains the platform tag to "manylinux_2_(\d+)_', report)
-    assert f"need glibc 2.{minor} " in (ROOT / "README.md").read_text()
+def test_portable_wheels_need_only_what_rhel_8_has(portable_binaries):
+    newest = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11), "GCC": (7, 0, 0)}
+    for binary in portable_binaries:
+        needed = re.findall(r"Name: ([A-Z]+)_([\d.]+)  Flags", run(["readelf", "-V", binary]))
+        assert {"GLIBC", "GLIBCXX"} <= dict(needed).keys()
+        for family, version in needed:
+            assert tuple(map(int, version.split("."))) <= newest[family], binary.name
+
+
+def test_portable_wheels_share_the_cxx_runtime_with_the_process(portable_binaries):
+    """With a copy of these, they would count exceptions and allocate apart from loaded code."""
+    for binary in portable_binaries:
+        imported = re.findall(r" UND (\w+)@", run(["readelf", "-W", "--dyn-syms", binary]))
+        assert {"__cxa_begin_catch", "__gxx_personality_v0", "_Znwm"} <= set(imported), binary.name
+
+
+def test_portable_wheels_search_no_folder_of_the_build(portable_binaries):
+    for binary in portable_binaries:
+        paths = re.findall(r"\((?:RPATH|RUNPATH)\).*\[(.*)\]", run(["readelf", "-d", binary]))
+        assert set(paths) <= {"$ORIGIN/../../tvm_ffi/lib"}, binary.name
+
+
+def test_the_bitcode_reader_is_executable():
+    """Otherwise bitcode would be read in the process itself, with no word of it."""
+    with zipfile.ZipFile(newest_wheel("orclink_llvm")) as archive:
+        assert archive.getinfo("orclink_llvm/lib/orclink-llvm-reader").external_attr >> 16 & 0o100
 
 
 def test_the_wheel_writes_only_inside_its_own_package(wheel):
