@@ -17,9 +17,9 @@ from pathlib import Path
 NEWEST_ALLOWED = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
 # The members of libstdc++.a that may be linked. None has state that the process must share. A
 # symbol from any other member fails the link.
-STATIC_MEMBERS = """
-    cow-fs_ops.o
-""".split()
+STATIC_MEMBERS = re.compile(
+    r"(lt\d+-)?(eh_ptr|fs_dir|fs_ops|fs_path|functexcept|shared_ptr|snprintf_lite|s(stream|tring)-inst)\.o"
+)
 SECTIONS = {"FUNC": ".text", "OBJECT": ".data", "TLS": '.section .tdata,"awT"'}
 SYMBOL = re.compile(
     r"(FUNC|OBJECT|TLS) +\w+ +DEFAULT +\d+ (\w+)@@?(GLIBCXX|CXXABI)_([\d.]+)$", re.M
@@ -58,8 +58,9 @@ def main(prefix: str, folder: Path) -> None:
     link = "-Wl,-soname=libstdc++.so.6,--version-script=stub.map,-z,noexecstack"
     run("gcc", "-shared", "-nostdlib", link, "-xassembler", "-", "-o", "stub.so", stdin=source)
 
-    run("ar", "x", static, *STATIC_MEMBERS)
-    run("ar", "rcs", "newer.a", *STATIC_MEMBERS)
+    members = list(filter(STATIC_MEMBERS.fullmatch, run("ar", "t", static).split()))
+    run("ar", "x", static, *members)
+    run("ar", "rcs", "newer.a", *members)
     (folder / "libstdc++.so").write_text("GROUP(stub.so newer.a)\n")
 
 
