@@ -18,7 +18,9 @@ NEWEST_ALLOWED = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
 # The members of libstdc++.a that may be linked. None has state that the process must share. A
 # symbol from any other member fails the link.
 STATIC_MEMBERS = re.compile(
-    r"(lt\d+-)?(eh_ptr|fs_dir|fs_ops|fs_path|functexcept|shared_ptr|snprintf_lite|s(stream|tring)-inst)\.o"
+    r"(lt\d+-)?"  # libtool's mark on a repeated name
+    r"(eh_ptr|fs_dir|fs_ops|fs_path|functexcept|shared_ptr|snprintf_lite"
+    r"|sstream-inst|string-inst|wstring-inst)\.o"
 )
 SECTIONS = {"FUNC": ".text", "OBJECT": ".data", "TLS": '.section .tdata,"awT"'}
 SYMBOL = re.compile(
@@ -60,7 +62,9 @@ def main(prefix: str, folder: Path) -> None:
 
     members = list(filter(STATIC_MEMBERS.fullmatch, run("ar", "t", static).split()))
     run("ar", "x", static, *members)
-    run("ar", "rcs", "newer.a", *members)
+    terminate = Path(__file__).resolve().with_name("terminate.cc")
+    run("g++", "-O2", "-fPIC", "-fvisibility=hidden", "-c", str(terminate))
+    run("ar", "rcs", "newer.a", "terminate.o", *members)
     (folder / "libstdc++.so").write_text("GROUP(stub.so newer.a)\n")
 
 

@@ -13,6 +13,7 @@ import pytest
 from kit import ROOT, require_package, run
 
 OLDEST_CORE = "0.1.15.post1"
+NATIVE_TAG = f"*linux*_{platform.machine()}"
 PORTABLE_WHEELS = [("orclink", "x86_64"), ("orclink_llvm", "x86_64"), ("orclink", "aarch64")]
 QUICK_STARTS = {
     "c_kernel": "add(40, 2) = 42\n",
@@ -60,7 +61,7 @@ def environment(tmp_path):
     shutil.rmtree(tmp_path / "venv")
 
 
-def newest_wheel(name, tag=f"*linux*_{platform.machine()}"):
+def newest_wheel(name, tag=NATIVE_TAG):
     wheels = sorted(ROOT.glob(f"dist/{name}-*-{tag}.whl"), key=os.path.getmtime)
     return wheels[-1] if wheels else pytest.skip(f"dist/ lacks {name} for {tag}; run `make wheels`")
 
