@@ -85,7 +85,7 @@ build/llvm.done: $(LLVM_FILES) .venv/build.done
 	mkdir -p build && touch $@
 
 .PRECIOUS: build/manylinux/%/toolchain.done
-build/manylinux/%/toolchain.done: $(addprefix scripts/manylinux/,set-up old_libstdcxx.py terminate.cc) | .venv/build.done
+build/manylinux/%/toolchain.done: $(addprefix scripts/manylinux/,set-up old_libstdcxx.py newer_symbols.cc) | .venv/build.done
 	scripts/manylinux/set-up $*
 	touch $@
 

@@ -62,9 +62,9 @@ def main(prefix: str, folder: Path) -> None:
 
     members = list(filter(STATIC_MEMBERS.fullmatch, run("ar", "t", static).split()))
     run("ar", "x", static, *members)
-    terminate = Path(__file__).resolve().with_name("terminate.cc")
-    run("g++", "-O2", "-fPIC", "-fvisibility=hidden", "-c", str(terminate))
-    run("ar", "rcs", "newer.a", "terminate.o", *members)
+    own_source = Path(__file__).resolve().with_name("newer_symbols.cc")
+    run("g++", "-O2", "-fPIC", "-fvisibility=hidden", "-c", str(own_source))
+    run("ar", "rcs", "newer.a", "newer_symbols.o", *members)
     (folder / "libstdc++.so").write_text("GROUP(stub.so newer.a)\n")
 
 
