@@ -21,7 +21,8 @@ WHEELS_DONE := build/loader.done build/llvm.done
 WHEELS := dist/orclink*-linux_$(CPU).whl
 endif
 
-.PHONY: demo wheels test test-old-glibc test-sanitized test-aarch64 fuzz lint format bench clean
+.PHONY: demo wheels test test-sanitized test-aarch64 test-macho wheel-macos fuzz lint format bench clean
+.PHONY: demo-windows test-windows bench-windows test-old-glibc
 
 demo: .venv/orclink.done
 	python examples/c_kernel/run.py
@@ -30,7 +31,7 @@ demo: .venv/orclink.done
 wheels: $(patsubst %,build/manylinux/%.done,x86_64/orclink x86_64/orclink_llvm aarch64/orclink)
 
 test: .venv/orclink.done .venv/test.done .venv-tirx/orclink.done
-	pytest $(PYTEST_FLAGS)
+	pytest $(PYTEST_FLAGS) --ignore=tests/macho
 
 test-old-glibc: build/manylinux/x86_64/orclink.done build/manylinux/x86_64/orclink_llvm.done .venv/test.done
 	tests/old_glibc/run
@@ -45,6 +46,22 @@ fuzz: .venv/test.done
 test-aarch64: .venv/test.done
 	tests/aarch64/run
 
+test-macho: .venv/test.done
+	pytest $(PYTEST_FLAGS) tests/macho
+
+wheel-macos: .venv/build.done
+	scripts/wheel-macos
+
+# These three build the Windows wheel and run it under Wine. They set themselves up in build/windows.
+demo-windows:
+	scripts/wine-python examples/tvm_kernel/run.py
+
+test-windows:
+	tests/windows/run
+
+bench-windows:
+	scripts/wine-python -m benchmarks.windows
+
 lint: .venv/orclink.done .venv/test.done .venv/lint.done build/actionlint/bin/actionlint
 	build/actionlint/bin/actionlint
 	@clang-format --dry-run --Werror $(CXX_FILES)
@@ -52,6 +69,7 @@ lint: .venv/orclink.done .venv/test.done .venv/lint.done build/actionlint/bin/ac
 	ruff check
 	mypy
 	for example in examples/*/run.py; do mypy $$example || exit; done
+	python .ci/check_includes.py
 	.ci/clang-tidy
 
 format: .venv/lint.done
