@@ -105,6 +105,29 @@ def test_non_pic_object_reads_its_own_data(load):
 
 
 @pytest.mark.orclink_only
+def test_non_pic_code_can_be_unwound_and_its_regions_are_returned(load):
+    """Under an old glibc, such code lies in a copy of its carrier."""
+    source = """
+        #include <unwind.h>
+        static char ballast[300 << 20];
+        static _Unwind_Reason_Code count(struct _Unwind_Context* frame, void* depth) {
+          return ++*(int*)depth, _URC_NO_REASON;
+        }
+        __attribute__((noipa)) static int descend(int levels) {
+          volatile int depth = 0;
+          if (levels) depth = descend(levels - 1);
+          else _Unwind_Backtrace(count, (void*)&depth);
+          return depth;
+        }
+        EXPORT(depth) { return ++ballast[ARG(0)] + descend(ARG(0)); }
+    """
+    for _ in range(12):  # They would not all fit in the lowest 2 GiB.
+        module = load(c(source, "-O2 -fno-pic"), keep=False)
+        assert module.depth(5) - module.depth(0) == 5
+        del module
+
+
+@pytest.mark.orclink_only
 def test_non_pic_object_that_reads_host_data(load):
     """On x86-64 it must lie both in the lowest 2 GiB and within 2 GiB of those variables."""
     absolute, host = c(HOST_DATA + PRIMES, "-O2 -fno-pic"), ctypes.CDLL(None)

@@ -56,6 +56,24 @@ void UnmapFile(const File& file) {
   });
 }
 
+// Before 2.36, glibc ignores a library's preferred address if the program is position-independent.
+// Before 2.35, unwinders know a library only by its load bias and its program headers, so a copy at
+// that address and a bias of 0 serve as well. Returns the copy, or an empty range.
+AddressRange CopyToPreferredAddress(const CarrierPlan& plan, const CarrierFile& layout,
+                                    uint64_t bias) {
+  if (dlsym(RTLD_DEFAULT, "_dl_find_object")) return {};
+  dlerror();
+  const uint64_t base = plan.preferred_address;
+  const AddressRange copy = {base, base + layout.reserved + plan.reserved_size};
+  void* start = mmap(AsPointer(base), copy.size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start != AsPointer(base) || !TryProtect({base, base + layout.reserved}, Access::kReadWrite)) {
+    if (start != MAP_FAILED) munmap(start, copy.size());
+    return {};
+  }
+  std::memcpy(start, AsPointer(base + bias), layout.segment + plan.segment_content.size());
+  return copy;
+}
+
 // The carrier that this thread is opening.
 thread_local std::pair<const CarrierPlan*, const std::string*> opening;
 
@@ -78,7 +96,7 @@ Carrier::Carrier(const CarrierPlan& plan, FunctionRef<Error(const std::string&)>
   std::string reason;
   for (bool is_last_try = false; !handle(); is_last_try = true) {
     opening = {&plan, &path};
-    handle_.front() = OpenLibrary(path, RTLD_NOW, &reason);
+    handle_.front().handle = OpenLibrary(path, RTLD_NOW, &reason);
     if (handle()) break;
     const int code = errno;
     UnmapFile(file);
@@ -90,23 +108,28 @@ Carrier::Carrier(const CarrierPlan& plan, FunctionRef<Error(const std::string&)>
   }
   // Debuggers and symbolizers open each library by this name. Once the descriptor is reused, that
   // would be someone's pipe or socket. glibc matches paths against a copy of its own.
-  const link_map& map = LinkMapOf(handle());
+  link_map& map = LinkMapOf(handle());
   map.l_name[0] = '\0';
+  if (plan.preferred_address != 0 && map.l_addr != 0) {
+    handle_.front().copy = CopyToPreferredAddress(plan, layout, map.l_addr);
+  }
+  // glibc goes on handing out the headers where it mapped them.
+  data_header_ = AsPointer<Elf64_Phdr*>(map.l_addr + plan.preferred_address + sizeof(Elf64_Ehdr)) +
+                 CarrierFile::kProgramHeaders - 1;
+  if (!handle_.front().copy.empty()) std::atomic_ref(map.l_addr).store(0);
 
   bias_ = map.l_addr;
   const uint64_t base = bias_ + plan.preferred_address;
   segment_address = base + layout.segment;
   reserved = {base + layout.reserved, base + layout.reserved + plan.reserved_size};
   answers_ = AsPointer<const uint64_t*>(base + layout.answers);
-  data_header_ =
-      AsPointer<Elf64_Phdr*>(base + sizeof(Elf64_Ehdr)) + CarrierFile::kProgramHeaders - 1;
 }
 
 Carrier::~Carrier() {
   if (handle_.empty()) return;
   LinuxSystem& system = LinuxSystem::Get();
   const auto lock = system.Lock();
-  std::list<void*>& queue = system.dropped_carriers[reserved.empty() ? 1 : 0];
+  std::list<OpenCarrier>& queue = system.dropped_carriers[reserved.empty() ? 1 : 0];
   queue.splice(queue.begin(), handle_);
   system.has_dropped_carriers = true;
 }
@@ -120,7 +143,7 @@ void Carrier::ShowAsData(AddressRange pages) {
 
 void LinuxSystem::ReleaseDropped(bool everything) {
   if (!has_dropped_carriers) return;
-  std::list<void*> handles;
+  std::list<OpenCarrier> handles;
   {
     const auto lock = Lock();
     auto& [large, small] = dropped_carriers;
@@ -130,9 +153,10 @@ void LinuxSystem::ReleaseDropped(bool everything) {
                    std::next(small.begin(), static_cast<ptrdiff_t>(count)));
     has_dropped_carriers = !small.empty();
   }
-  for (void* handle : handles) {
+  for (const auto& [handle, copy] : handles) {
     const ForkDelay delay;
     dlclose(handle);
+    if (!copy.empty()) munmap(AsPointer(copy.begin), copy.size());
   }
 }
 

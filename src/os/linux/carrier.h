@@ -47,6 +47,12 @@ struct CarrierPlan {
   std::function<void(void*)> before_constructors;
 };
 
+// What there is to release.
+struct OpenCarrier {
+  void* handle = nullptr;
+  AddressRange copy;  // At the preferred address, if glibc put the carrier elsewhere.
+};
+
 class Carrier : NoCopy {
  public:
   // If dlopen fails, `explain` gets dlerror's text and makes the error.
@@ -61,14 +67,14 @@ class Carrier : NoCopy {
 
   // The two words that a query's relocation may fill; zeros if its symbol is not defined.
   const uint64_t* Answer(size_t query) const { return answers_ + 2 * query; }
-  void* handle() const { return handle_.front(); }
+  void* handle() const { return handle_.front().handle; }
 
   std::string path;  // What to list in `needed` to depend on this carrier.
   uint64_t segment_address = 0;
   AddressRange reserved;
 
  private:
-  std::list<void*> handle_;  // One at most. A node can join the queue when no memory is left.
+  std::list<OpenCarrier> handle_;  // One at most. A node can join the queue with no memory left.
   uint64_t bias_ = 0;
   Elf64_Phdr* data_header_ = nullptr;
   const uint64_t* answers_ = nullptr;

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "format/elf/elf.h"
+#include "os/linux/carrier.h"
 #include "os/linux/cpu/host.h"
 #include "os/linux/debugger.h"
 #include "os/linux/process_scope.h"
@@ -76,7 +77,7 @@ class LinuxSystem final : public PosixSystem {
   void (*next_crash_handler)(int) = nullptr;
   // The handles of carriers that are no longer used, newest first, under the lock. The first list
   // holds those that take much address space.
-  std::array<std::list<void*>, 2> dropped_carriers;
+  std::array<std::list<OpenCarrier>, 2> dropped_carriers;
   std::atomic<bool> has_dropped_carriers = false;
   std::atomic<uint64_t> next_serial = 1;  // Makes carriers' symbols unique.
 
