@@ -43,7 +43,7 @@ test-sanitized: .venv/test.done
 fuzz: .venv/test.done
 	tests/cpp/run fuzz-long
 
-test-aarch64: .venv/test.done
+test-aarch64: build/manylinux/aarch64/orclink.done .venv/test.done
 	tests/aarch64/run
 
 test-macho: .venv/test.done

@@ -65,6 +65,7 @@ def main(prefix: str, folder: Path) -> None:
     own_source = Path(__file__).resolve().with_name("newer_symbols.cc")
     run("g++", "-O2", "-fPIC", "-fvisibility=hidden", "-c", str(own_source))
     run("ar", "rcs", "newer.a", "newer_symbols.o", *members)
+    run("strip", "--strip-debug", "newer.a")
     (folder / "libstdc++.so").write_text("GROUP(stub.so newer.a)\n")
 
 
