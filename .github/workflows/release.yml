@@ -60,7 +60,7 @@ jobs:
           path: dist/*.whl
 
   macos:
-    runs-on: macos-14
+    runs-on: macos-15
     timeout-minutes: 30
     env:
       MACOSX_DEPLOYMENT_TARGET: "14.0"
