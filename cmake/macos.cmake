@@ -8,7 +8,8 @@ if(NOT architectures STREQUAL "arm64")
   message(FATAL_ERROR "On macOS, orclink supports only arm64, not ${architectures}")
 endif()
 add_folders(orclink_loader format/macho os/posix os/posix/portable os/macos)
-target_compile_options(orclink_loader PUBLIC -Wall -Wextra -Wno-missing-field-initializers)
+target_compile_options(orclink_loader PUBLIC
+  $<$<CONFIG:Release>:-O2> -Wall -Wextra -Wno-missing-field-initializers)
 
 # Of LLVM, only the demangler is needed, and it depends on no other library.
 ask_python(LLVM_DIR "import mlc_llvm_static as llvm; print(llvm.get_cmake_dir())")
