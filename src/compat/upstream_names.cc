@@ -1,7 +1,6 @@
 // orclink::Install: answering to the global functions of tvm_ffi_orcjit ("upstream").
 #include <tvm/ffi/container/variant.h>
 #include <tvm/ffi/function.h>
-#include <tvm/ffi/reflection/registry.h>
 
 #include <array>
 #include <atomic>
@@ -111,7 +110,7 @@ Any LoadUpstreamLibrary(const Function& load, const String& path, const String& 
       remove(String(name.data(), name.size()));
     }
   }
-  const ScopeExit take_names_again([] {
+  const auto take_names_again = [] {
     const auto lock = Process::Get().system.Lock();
     for (const auto& [name, function] : Process::Get().upstream_functions) {
       // Without our Python package it is upstream's that is being imported, whose methods exist
@@ -122,8 +121,16 @@ Any LoadUpstreamLibrary(const Function& load, const String& path, const String& 
       }
       ReplaceGlobal(name, function);
     }
-  });
-  return load(path, format);
+  };
+  Any library;
+  try {
+    library = load(path, format);
+  } catch (...) {
+    take_names_again();
+    throw;
+  }
+  take_names_again();
+  return library;
 }
 
 void GuardSharedLibraryLoader() {
@@ -150,9 +157,8 @@ void GuardSharedLibraryLoader() {
       {"tvm_ffi_orcjit.SessionClearFreeSlabs",
        Function::FromTyped([](AnyView session) { return SessionOf(session).ClearFreeSlabs(); })}};
   tvmffi::RegisterGlobalFunctions();
-  tvm::ffi::reflection::GlobalDef()
-      .def("orclink.Install", Install)
-      .def("orclink.SessionLoad", LoadInSessionForPython);
+  Function::SetGlobal("orclink.Install", Function::FromTyped(Install));
+  Function::SetGlobal("orclink.SessionLoad", Function::FromTyped(LoadInSessionForPython));
   return true;
 }();
 
