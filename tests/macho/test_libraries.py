@@ -86,7 +86,9 @@ def test_dlsym_searches_the_module_and_its_libraries(folder):
 def test_the_caller_supplies_a_name_as_it_is_written_in_c():
     source = """
         static int supplied(void) { return 5; }
-        static void* find(void* unused, const char* name) { return strcmp(name, "value") ? 0 : supplied; }
+        static void* find(void* unused, const char* name) {
+          return strcmp(name, "value") ? 0 : supplied;
+        }
         int check(void) {
           orclink_options options = {sizeof options, .find_symbol = find};
           return call(orclink_open(&(orclink_input){USER}, 1, &options), "get");

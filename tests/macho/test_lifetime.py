@@ -94,7 +94,9 @@ def test_a_fork_handler_never_outlives_its_code():
         int pthread_atfork(void (*)(void), void (*)(void), void (*)(void));
         static volatile int forks;
         static void count(void) { ++forks; }
-        __attribute__((constructor)) static void start(void) { pthread_atfork(count, count, count); }
+        __attribute__((constructor)) static void start(void) {
+          pthread_atfork(count, count, count);
+        }
         int seen(void) { return forks; }
     """)
     source = """

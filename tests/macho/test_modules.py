@@ -11,9 +11,10 @@ FFI = """
     #define NONE {kTVMFFINone}
     #define TEXT(text) {kTVMFFIRawStr, .v_c_str = text}
     #define BOOL(value) {kTVMFFIBool, .v_int64 = value}
-    #define LIST(...) (TVMFFIAny[]){__VA_ARGS__}, sizeof((TVMFFIAny[]){__VA_ARGS__}) / sizeof(TVMFFIAny)
+    #define ARRAY(...) (TVMFFIAny[]){__VA_ARGS__}
+    #define LIST(...) ARRAY(__VA_ARGS__), sizeof ARRAY(__VA_ARGS__) / sizeof(TVMFFIAny)
     #define GLOBAL(name, ...) invoke(global(name, sizeof name - 1), LIST(__VA_ARGS__))
-    #define FUNCTION(module, name) GLOBAL("ffi.ModuleGetFunction", module, TEXT(name), BOOL(0)).v_obj
+    #define FUNCTION(owner, name) GLOBAL("ffi.ModuleGetFunction", owner, TEXT(name), BOOL(0)).v_obj
     static void* global(const char* name, size_t size) {
       void* function;
       TVMFFIFunctionGetGlobal(&(TVMFFIByteArray){name, size}, &function);
@@ -113,7 +114,9 @@ def test_an_errors_backtrace_names_the_loaded_functions():
     kernel = cxx(
         """
         #include <tvm/ffi/c_api.h>
-        namespace deep { int fail(int) { TVMFFIErrorSetRaisedFromCStr("ValueError", "no"); return -1; } }
+        namespace deep {
+        int fail(int) { TVMFFIErrorSetRaisedFromCStr("ValueError", "no"); return -1; }
+        }
         extern "C" int __tvm_ffi_run() { return deep::fail(1); }
         """,
         "-O0",

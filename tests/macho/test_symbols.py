@@ -63,7 +63,10 @@ def test_an_alternate_entry_stays_with_its_function():
 def test_inline_functions_and_their_statics_are_one():
     shared = """
         inline int& counter() { static int count; return count; }
-        template <class T> struct Box { static inline T held = 5; virtual T get() { return held; } };
+        template <class T> struct Box {
+          static inline T held = 5;
+          virtual T get() { return held; }
+        };
     """
     other = cxx(shared + "void bump() { ++counter(); Box<int>::held += 2; }", "-O0")
     main = (
@@ -202,7 +205,10 @@ def test_dso_handle_is_a_mach_header():
 def test_constructors_and_destructors_run_in_order():
     def noisy(name):
         return cxx(f"""
-            static struct {name} {{ {name}() {{ puts("+{name}"); }} ~{name}() {{ puts("-{name}"); }} }} it;
+            static struct {name} {{
+              {name}() {{ puts("+{name}"); }}
+              ~{name}() {{ puts("-{name}"); }}
+            }} it;
         """)
 
     main = c("""

@@ -32,7 +32,8 @@ def test_matmul():
           CHECK(!CALL(matmul, TENSOR(a, 128, 128), TENSOR(b, 128, 128), TENSOR(out, 128, 128)));
           for (int i = 0; i < 128 * 128; ++i) {
             int sum = 0;
-            for (int k = 0; k < 128; ++k) sum += (int)a[i / 128 * 128 + k] * (int)b[k * 128 + i % 128];
+            for (int k = 0; k < 128; ++k)
+              sum += (int)a[i / 128 * 128 + k] * (int)b[k * 128 + i % 128];
             CHECK(out[i] == sum);
           }
           return 0;

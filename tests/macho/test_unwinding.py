@@ -36,7 +36,9 @@ COUNTED = """
 def test_a_throw_crosses_objects_and_runs_destructors(flags, mode):
     thrower = """
         static void fail() { Counted counted; throw Derived(40); }
-        void inner() { try { shared(fail); } catch (int) {} catch (...) { Counted counted; throw; } }
+        void inner() {
+          try { shared(fail); } catch (int) {} catch (...) { Counted counted; throw; }
+        }
     """
     catcher = """
         int destroyed;
@@ -53,33 +55,23 @@ def test_a_throw_crosses_objects_and_runs_destructors(flags, mode):
 
 INTEGERS = [f"x{number}" for number in range(19, 29)]
 FLOATS = [f"d{number}" for number in range(8, 16)]
-# The catcher keeps a value in each register that a callee must preserve.
-CATCHER = (
-    """
+REGISTERS = [(name, "long", "r") for name in INTEGERS] + [(name, "double", "w") for name in FLOATS]
+FILL = "".join(f'register {kind} {name} asm("{name}") = {name[1:]};' for name, kind, _ in REGISTERS)
+USE = "".join(f'asm volatile("" : "+{letter}"({name}));' for name, _, letter in REGISTERS)
+COMPARE = "".join(f"CHECK({name} == {name[1:]});" for name, _, _ in REGISTERS)
+# It keeps a value in each register that a callee must preserve.
+CATCHER = f"""
     extern "C" void middle();
     extern "C" void (*signal(int, void (*)(int)))(int);
-    extern "C" void fail(int) { throw 1; }
-    int check() {
+    extern "C" void fail(int) {{ throw 1; }}
+    int check() {{
       signal(4, fail);
-      %s
-      try { middle(); return -1; } catch (int) {}
-      %s
+      {FILL} {USE}
+      try {{ middle(); return -1; }} catch (int) {{}}
+      {USE} {COMPARE}
       return 0;
-    }
+    }}
 """
-    % (  # noqa: UP031 (the source is full of braces)
-        "\n".join(
-            f'register {"long" if name in INTEGERS else "double"} {name} asm("{name}") = {name[1:]};'
-            f'asm volatile("" : "+{"r" if name in INTEGERS else "w"}"({name}));'
-            for name in INTEGERS + FLOATS
-        ),
-        "\n".join(
-            f'asm volatile("" : "+{"r" if name in INTEGERS else "w"}"({name}));'
-            f"CHECK({name} == {name[1:]});"
-            for name in INTEGERS + FLOATS
-        ),
-    )
-)
 
 
 def middle(mode, registers):
