@@ -11,7 +11,7 @@ import orclink
 import pytest
 
 from kit.compilers import c
-from kit.tools import IS_WINDOWS
+from kit.tools import IS_MACOS, IS_WINDOWS
 
 ANSWER = "EXPORT(answer) { return 42; }"
 
@@ -26,6 +26,8 @@ def held_by_process():
     in which every region and every thread-local block is."""
     if IS_WINDOWS:
         return ()  # windows/test_memory.py looks at pages and files instead.
+    if IS_MACOS:
+        return (len(os.listdir("/dev/fd")),)
     objects = []
     visit = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: objects.append(None) or 0)
     ctypes.CDLL(None).dl_iterate_phdr(visit, None)

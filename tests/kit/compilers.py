@@ -9,7 +9,17 @@ from typing import NamedTuple
 import pytest
 from tvm_ffi import libinfo
 
-from kit.tools import IS_WINDOWS, TRIPLE, build, placed, require_package, run, scratch_folder, tool
+from kit.tools import (
+    IS_MACOS,
+    IS_WINDOWS,
+    TRIPLE,
+    build,
+    placed,
+    require_package,
+    run,
+    scratch_folder,
+    tool,
+)
 
 INCLUDES = [f"-I{libinfo.find_include_path()}", f"-I{libinfo.find_dlpack_include_path()}"]
 FFI_LIBRARY = Path(libinfo.find_libtvm_ffi())
@@ -79,6 +89,8 @@ def asm(source, stack_note='.section .note.GNU-stack,"",@progbits'):
 def shared(objects, flags=""):
     ffi = [f"-L{FFI_LIBRARY.parent}", "-ltvm_ffi", f"-Wl,-rpath,{FFI_LIBRARY.parent}"]
     inputs = ["-Wl,--start-group", *objects, "-Wl,--end-group"]
+    if IS_MACOS:
+        inputs = ["-Wl,-undefined,dynamic_lookup", *objects]
     return build([GCC.cxx, "-shared", *inputs, *shlex.split(flags), *ffi], suffix=".so")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import tvm_ffi
 
 from kit.compilers import shared
-from kit.tools import IS_WINDOWS, placed, scratch_folder
+from kit.tools import IS_MACOS, IS_WINDOWS, placed, scratch_folder
 
 # By a module's handle: the path that the control opened, and the cached file that it copied there.
 _control_files = {}
@@ -47,11 +47,12 @@ def load_with_system_linker(objects, *, libraries=(), keep=None):
             file = item.archive if isinstance(item, Whole) else item
             file = file if isinstance(file, Path) else placed(file, Path(scratch, f"{index}.o"))
             whole = ["-Wl,--whole-archive", file, "-Wl,--no-whole-archive"]
+            whole = ["-force_load", file] if IS_MACOS else whole
             files += whole if isinstance(item, Whole) else [file]
         needed = [word for library in libraries for word in _linker_words(library, cleanup)]
         # A named library is opened whether or not it is used.
         flags = ["-Wl,-z,now", "-Wl,--no-as-needed", *needed, "-Wl,--as-needed"]
-        linked = shared(files, shlex.join(flags))
+        linked = shared(files, shlex.join(needed if IS_MACOS else flags))
         # dlopen returns the same handle for the same file, and each load must be its own module.
         copy = placed(linked, Path(scratch, "module.so"))
         module = tvm_ffi.load_module(copy, keep_module_alive=keep is not False)

@@ -4,13 +4,11 @@ import functools
 import json
 import shlex
 import subprocess
-import sys
 
 from kit.compilers import INCLUDES
-from kit.tools import ROOT, build, placed
+from kit.tools import IS_MACOS, ROOT, build, placed
 from kit.tools import run as run_tool
 
-ON_A_MAC = sys.platform == "darwin"
 TARGET = "--target=arm64-apple-macos14"
 
 # There are no system headers, so a test declares what it calls. `check` returns 0, or the line of
@@ -61,7 +59,7 @@ DRIVER = """
 
 def llvm_tool(name):
     """Debian numbers LLVM's programs, and Homebrew does not."""
-    return name if ON_A_MAC else f"{name}-22"
+    return name if IS_MACOS else f"{name}-22"
 
 
 def _compile(language, source, flags, compiler):
@@ -102,7 +100,7 @@ def dylib(objects, *options):
 
 def host_library(source, path):
     """A shared library of the system that the runner is on."""
-    compiler = "clang" if ON_A_MAC else "aarch64-linux-gnu-gcc"
+    compiler = "clang" if IS_MACOS else "aarch64-linux-gnu-gcc"
     return placed(build([compiler, "-shared", "-fPIC", "-xc", "-"], source, suffix=".so"), path)
 
 

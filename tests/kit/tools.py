@@ -16,6 +16,7 @@ import tvm_ffi
 
 from kit import wine
 
+IS_MACOS = sys.platform == "darwin"
 IS_WINDOWS = sys.platform == "win32"
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / "build" / "test-cache"

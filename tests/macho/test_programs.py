@@ -6,7 +6,8 @@ from unittest import mock
 
 import pytest
 from kit import CLANG, build, programs
-from kit.macho import ON_A_MAC, c, run
+from kit.macho import c, run
+from kit.tools import IS_MACOS
 
 ORDINARY = """
     double sin(double), cos(double), pow(double, double);
@@ -85,7 +86,7 @@ def sources_of(seed):
 def result_as_a_shared_library(sources):
     """By this machine's own linker and loader: on Linux, as ELF."""
     objects = [build([CLANG.c, "-fPIC", "-fcommon", "-c", "-xc", "-"], text) for text in sources]
-    options = ["-Wl,-undefined,dynamic_lookup"] if ON_A_MAC else []
+    options = ["-Wl,-undefined,dynamic_lookup"] if IS_MACOS else []
     return ctypes.CDLL(str(build([CLANG.c, "-shared", *options, *objects], suffix=".so"))).check()
 
 

@@ -4,7 +4,8 @@ import re
 
 import pytest
 from kit import run as run_tool
-from kit.macho import ON_A_MAC, asm, cxx, llvm_tool, run
+from kit.macho import asm, cxx, llvm_tool, run
+from kit.tools import IS_MACOS
 
 FRAMELESS, DWARF, FRAME = 2, 3, 4
 
@@ -93,7 +94,7 @@ def middle(mode, registers):
 
 
 # macOS does not promise that a signal handler may throw.
-@pytest.mark.parametrize("mode", [FRAME, DWARF] if ON_A_MAC else [FRAME, DWARF, FRAMELESS])
+@pytest.mark.parametrize("mode", [FRAME, DWARF] if IS_MACOS else [FRAME, DWARF, FRAMELESS])
 @pytest.mark.parametrize(
     "registers",
     [INTEGERS + FLOATS, INTEGERS[2:4] + INTEGERS[8:] + FLOATS[2:4] + FLOATS[6:], []],
