@@ -229,21 +229,25 @@ def test_name_that_a_directive_requires_must_exist(option):
     refused(directives(f"/{option}:absent_hook"), "undefined", "absent_hook")
 
 
+# Not `probe`, which the controls of other tests leave in the process.
+HOOKED = CALLER.replace("probe", "unset")
+
+
 def test_alternate_name_is_the_last_resort(load, tmp_path):
     parts = [
-        c(CALLER),
-        directives("/alternatename:probe=spare"),
+        c(HOOKED),
+        directives("/alternatename:unset=spare"),
         c("int spare(void) { return 1; }"),
     ]
-    library = archive(tmp_path / "real.lib", [c("int probe(void) { return 2; }")])
+    library = archive(tmp_path / "real.lib", [c("int unset(void) { return 2; }")])
     assert (load(parts).run(0), load([*parts, library]).run(0)) == (1, 2)
-    assert load([c(CALLER), directives("/alternatename:probe=llabs")]).run(-6) == 6
+    assert load([c(HOOKED), directives("/alternatename:unset=llabs")]).run(-6) == 6
 
 
 def test_alias_of_nothing_is_undefined():
-    circle = directives("/alternatename:probe=other /alternatename:other=probe")
-    for alias in circle, asm(".weak probe\nprobe = absent"):
-        refused([c(CALLER), alias], "undefined", "probe")
+    circle = directives("/alternatename:unset=circular /alternatename:circular=unset")
+    for alias in circle, asm(".weak unset\nunset = absent"):
+        refused([c(HOOKED), alias], "undefined", "unset")
 
 
 def test_settings_must_match(tmp_path):
