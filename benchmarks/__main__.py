@@ -20,7 +20,9 @@ SUITES = [
     "calls",
     "footprint",
     "scale",
+    "growth",
     "llvm_module",
+    "llvm_model",
     "tvm_candidates",
 ]
 

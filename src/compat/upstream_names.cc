@@ -111,7 +111,7 @@ Any LoadUpstreamLibrary(const Function& load, const String& path, const String& 
       remove(String(name.data(), name.size()));
     }
   }
-  const ScopeExit take_names_again([] {
+  const auto take_names_again = [] {
     const auto lock = Process::Get().system.Lock();
     for (const auto& [name, function] : Process::Get().upstream_functions) {
       // Without our Python package it is upstream's that is being imported, whose methods exist
@@ -122,8 +122,16 @@ Any LoadUpstreamLibrary(const Function& load, const String& path, const String& 
       }
       ReplaceGlobal(name, function);
     }
-  });
-  return load(path, format);
+  };
+  Any library;
+  try {
+    library = load(path, format);
+  } catch (...) {
+    take_names_again();
+    throw;
+  }
+  take_names_again();
+  return library;
 }
 
 void GuardSharedLibraryLoader() {
@@ -140,8 +148,9 @@ void GuardSharedLibraryLoader() {
   ReplaceGlobal(kSharedLibraryLoader, Function::FromTyped(guarded));
 }
 
-// The library's only initialiser. It is here because this is the outermost layer.
-TVM_FFI_STATIC_INIT_BLOCK() {
+// The library's only initialiser. It is here because this is the outermost layer. A constructor
+// function would run too early, before Session has its type index.
+[[maybe_unused]] const bool is_initialized = [] {
   (new Process)->upstream_functions = {
       {kDefaultSessionName, Function::FromTyped([] { return Process::Get().default_session; })},
       {"tvm_ffi_orcjit.ExecutionSession", Function::FromTyped(CreateSession, "ExecutionSession")},
@@ -152,7 +161,8 @@ TVM_FFI_STATIC_INIT_BLOCK() {
   tvm::ffi::reflection::GlobalDef()
       .def("orclink.Install", Install)
       .def("orclink.SessionLoad", LoadInSessionForPython);
-}
+  return true;
+}();
 
 }  // namespace
 }  // namespace orclink::compat

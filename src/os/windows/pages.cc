@@ -124,7 +124,7 @@ Buffer MapFile(const std::string& path) {
 
 // Windows neither cancels a thread nor ends one by unwinding.
 CancellationGuard::CancellationGuard() = default;
-CancellationGuard::~CancellationGuard() = default;
+CancellationGuard::~CancellationGuard() {}
 void RethrowIfThreadIsEnding() {}
 
 }  // namespace orclink::os
