@@ -148,7 +148,7 @@ def _list_members(
 def _require_memory_for(size: int) -> None:
     """Ask the kernel, touching no page. Members are held once here and once more as a module."""
     try:
-        mmap.mmap(-1, 2 * size + 1, mmap.MAP_PRIVATE).close()
+        mmap.mmap(-1, 2 * size + 1, access=mmap.ACCESS_COPY).close()
     except OSError:
         raise MemoryError from None
 

@@ -81,6 +81,7 @@ struct Cpu {
   const char* name;
   uint64_t call_reach;            // How far a direct call reaches, either way.
   const char* larger_code_model;  // The flags for a module that is too large for its own.
+  const char* far_import_advice = "compile with -fPIC";
 
   Template stub;           // Jumps through the pointer at its target.
   Template indirect_stub;  // The same, leaving that pointer's address in r11 or x17.

@@ -64,6 +64,7 @@ constexpr Cpu kX86_64 = {
 constinit const Cpu kX86_64Windows = [] {
   Cpu cpu = kX86_64;
   cpu.larger_code_model = "-mcmodel=large";
+  cpu.far_import_advice = "declare it __declspec(dllimport)";
   cpu.make_argument_thunk = MakeWindowsThunk;
   return cpu;
 }();

@@ -163,6 +163,7 @@ class Object : NoCopy {
   std::vector<Group> groups;
   std::vector<WeakAlias> weak_aliases;
   std::vector<std::string_view> default_libraries;  // Those that it asks to be linked with.
+  bool is_pulled_for_common_symbols = true;         // As a member that initialises one.
 };
 
 // An entry of a section whose role is kCallbacks.

@@ -36,7 +36,7 @@ int64_t GreatestValue(const cpu::Operand& operand) {
   if (problem) Fail(what, ", used by ", place, ": ", problem);
 
   const cpu::Operand& operand = *fixup.operand;
-  std::string advice = "the module cannot be placed within reach: compile with -fPIC";
+  std::string advice = Concat("the module cannot be placed within reach: ", cpu.far_import_advice);
   if (operand.origin == cpu::Origin::kGotPage) {
     advice = "the module has too many GOT entries for -fpic: compile with -fPIC";
   } else if (operand.origin != cpu::Origin::kZero && !fixup.target.is_outside()) {

@@ -252,6 +252,7 @@ bool SymbolTable::DefinesVariable(const Member& member, Name name) {
   const auto [variables, is_new] = variables_of_member_.try_emplace(&member);
   if (is_new) {
     const std::unique_ptr<format::Object> object = member.Parse();
+    if (!object->is_pulled_for_common_symbols) return false;
     for (const format::Symbol& entry : object->symbols) {
       if (entry.kind == Kind::kInSection && entry.binding == Binding::kGlobal &&
           entry.type != format::Symbol::Type::kFunction) {

@@ -36,6 +36,7 @@ uint64_t OffsetOfLongName(std::string_view digits) {
 CoffObject::CoffObject(std::string file_name, Buffer content) {
   name = std::move(file_name);
   buffer = std::move(content);
+  is_pulled_for_common_symbols = false;
   const char* start = buffer.bytes.data();
   if (const auto header = ReadAs<FileHeader>(start); header.machine == kMachineAmd64) {
     ReadTables<uint16_t>(header, sizeof(header) + header.optional_header_size);
