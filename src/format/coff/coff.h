@@ -8,8 +8,7 @@
 //   .CRT$XC* holds constructors, .tls$* thread-locals, and .pdata unwind records.
 // - A COMDAT section is named by its first symbol, and says how to choose among its copies. An
 //   associative one is kept or discarded with another.
-// - Code that expects "f" in a DLL refers to "__imp_f", a pointer to it. Here that is f's GOT
-// entry.
+// - Code that expects "f" in a DLL refers to "__imp_f", a pointer to it: here, f's GOT entry.
 // - The section .drectve holds options for the linker, as text.
 // - An import library is an archive of small records that each say which DLL has one name. Such a
 //   name is looked up as "library.dll!name", or "library.dll!#ordinal".

@@ -47,8 +47,7 @@ void CoffFormat::CheckStart(std::string_view start) const {
   if (start.starts_with("MZ")) {
     Fail(
         "it is a DLL or an executable, not a relocatable object; open a DLL with "
-        "tvm_ffi.load_module, "
-        "or pass it in libraries=");
+        "tvm_ffi.load_module, or pass it in libraries=");
   }
   if (start.size() < sizeof(uint16_t)) RefuseForeignFile(start, "COFF", "Windows");
   uint16_t machine = ReadAs<uint16_t>(start.data());

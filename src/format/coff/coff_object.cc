@@ -97,8 +97,7 @@ void CoffObject::ReadSection(const char* record) {
     Damaged("section ", Printable(section.name), " is code but has no content");
   }
 
-  // A count that does not fit in 16 bits is the address in a first relocation, and includes that
-  // one.
+  // A count that does not fit in 16 bits is the address in a first relocation, which it includes.
   const auto table = [&](uint64_t count) {
     return PartOfFile(buffer.bytes, header.relocations, count * sizeof(RelocationRecord),
                       "a table of relocations");
@@ -121,8 +120,7 @@ void CoffObject::ReadSection(const char* record) {
                       .is_comdat = (header.flags & kIsComdat) != 0});
 }
 
-// The header is followed by the symbol's name, the DLL's, and for one type the DLL's own name for
-// it.
+// The header is followed by the symbol's name, the DLL's, and for one type the exported name.
 void CoffObject::ReadImportMember() {
   enum Spelling : uint8_t { kOrdinal, kSame, kNoPrefix, kUndecorated, kExplicit };
   const auto header = ReadAs<ImportHeader>(buffer.bytes.data());

@@ -102,6 +102,11 @@ void CoffObject::ReadRelocations(uint32_t section, std::vector<Relocation>& relo
       if (symbol.type == Symbol::Type::kThreadLocal ||
           (symbol.kind == Symbol::Kind::kUndefined && uses_thread_locals_)) {
         type = &kTlsOffset;
+        // With no `_tls_index`, the code takes the first block, which is the program's own.
+        if (!uses_thread_locals_ && target.role == Section::Role::kCode) {
+          Fail("it reaches the thread-local ", Demangled(symbol.name),
+               " as only a program may; compile without /GA or -ftls-model=local-exec");
+        }
       }
     }
     const uint32_t offset = record.address - details.first_address;
@@ -112,8 +117,7 @@ void CoffObject::ReadRelocations(uint32_t section, std::vector<Relocation>& relo
   }
 }
 
-// .pdata is an array of three relative addresses: a function's start, its end, and how to unwind
-// it.
+// .pdata is an array of three relative addresses: a function's start, end and unwind information.
 void CoffObject::ListUnwindRecords(uint32_t section, std::span<Relocation> relocations,
                                    UnwindVisitor visit) const {
   constexpr size_t kFields = 3;

@@ -125,8 +125,7 @@ void CoffObject::ReadSectionDefinition(uint32_t section, const SectionDefinition
   }
 }
 
-// A section that is private, or that may have no duplicates, needs no group: its symbols say it
-// all.
+// A section that is private, or may have no duplicates, needs no group: its symbols say it all.
 void CoffObject::StartGroup(const Symbol& leader) {
   const uint8_t selection = std::exchange(details_[leader.section].selection, 0);
   if (leader.binding == Binding::kLocal || selection == kSelectNoDuplicates) return;

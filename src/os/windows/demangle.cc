@@ -3,8 +3,7 @@
 
 #include "support/text.h"
 
-// The C++ runtime's demangler, which type_info::name uses. Unlike DbgHelp's, any thread may call
-// it.
+// The demangler that type_info::name uses. Unlike DbgHelp's, any thread may call it.
 extern "C" char* __unDName(char* buffer, const char* name, int size, void* (*allocate)(size_t),
                            void (*release)(void*), unsigned short flags);
 

@@ -23,10 +23,9 @@ constinit std::array<std::atomic<HMODULE>, kRuntimeDlls.size()> runtime_handles 
 // The C runtime exports these with a leading underscore, and its import libraries hide that.
 constexpr std::string_view kPosixNames =
     " access chdir chmod close creat dup dup2 execv execve execvp fdopen fileno getcwd getpid "
-    "isatty itoa j0 j1 jn "
-    "lseek memccpy mkdir mktemp open putenv read rmdir setmode strdup stricmp strlwr strnicmp "
-    "strrev strupr swab "
-    "tempnam tzset umask unlink wcsdup wcsicmp write y0 y1 yn ";
+    "isatty itoa j0 j1 jn lseek memccpy mkdir mktemp open putenv read rmdir setmode strdup "
+    "stricmp strlwr strnicmp strrev strupr swab tempnam tzset umask unlink wcsdup wcsicmp write y0 "
+    "y1 yn ";
 
 std::string RuntimeSpelling(const std::string& name) {
   if (name == "_setjmp" || name == "_setjmpex") return "__intrinsic" + name;
@@ -57,8 +56,8 @@ HMODULE LoadDllFile(const std::wstring& relative_path) {
   if (HMODULE dll = Pinned(path)) return dll;
   if (!IsFile(path)) return nullptr;
   DWORD earlier_mode = 0;
-  SetThreadErrorMode(SEM_FAILCRITICALERRORS,
-                     &earlier_mode);  // Or a damaged file would open a dialog.
+  // Or a damaged file would open a dialog.
+  SetThreadErrorMode(SEM_FAILCRITICALERRORS, &earlier_mode);
   HMODULE dll = LoadLibraryExW(path.c_str(), nullptr,
                                LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
   if (!dll && GetLastError() == ERROR_MOD_NOT_FOUND)

@@ -9,8 +9,7 @@ namespace {
 // What compilers ask for on their own. The runtime's DLLs and the builtins take their place.
 constexpr std::string_view kRuntimeLibraries =
     " kernel32 legacy_stdio_definitions libcmt libcmtd libcpmt libcpmtd libucrt libvcruntime "
-    "msvcprt msvcprtd "
-    "msvcrt msvcrtd oldnames ucrt uuid vcruntime ";
+    "msvcprt msvcprtd msvcrt msvcrtd oldnames ucrt uuid vcruntime ";
 
 std::string LowerCase(std::string_view text) {
   std::string result(text);

@@ -1,8 +1,7 @@
 // What one module can take from the process. A name is looked for in:
 //
 //   1. the DLL that an import library gives for it, and then nowhere else
-//   2. the DLLs that the module names, in order, and then those that its objects name with
-//   /DEFAULTLIB
+//   2. the DLLs that the module names, in order, then its objects' /DEFAULTLIB ones
 //   3. TVM-FFI, the C and C++ runtimes, and kernel32
 //   4. the program and the other loaded DLLs
 #pragma once

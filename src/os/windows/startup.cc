@@ -1,5 +1,6 @@
 #include "os/windows/startup.h"
 
+#include <algorithm>
 #include <list>
 #include <memory>
 #include <new>
@@ -99,6 +100,11 @@ auto OnExit(ModuleServices::Handler handler, ModuleServices* module) {
   return AtExit(handler, module) == 0 ? handler : nullptr;
 }
 
+void RunTerminators(void* list) {
+  const std::unique_ptr<std::vector<uint64_t>> functions(static_cast<std::vector<uint64_t>*>(list));
+  for (const uint64_t function : *functions) AsPointer<void (*)()>(function)();
+}
+
 // The handler cannot be taken back, so its module stays for good.
 int AtQuickExit(void (*handler)(), ModuleServices* module) {
   new std::shared_ptr<void>(module->KeepLoaded());
@@ -121,12 +127,14 @@ void StartImage(ModuleServices& module, uint64_t image_base,
     if (blocks.empty()) Fail("it has constructors for thread-locals, but no thread-locals");
     blocks.back()->constructors = std::move(constructors);
   }
-  // Handlers run newest first, and these go last.
-  for (const char* table : {".CRT$XT", ".CRT$XP"}) {
-    const std::vector<uint64_t> terminators = functions_in(table);
-    for (const uint64_t function : terminators | std::views::reverse) {
-      AtExitOf(module, AsPointer<ModuleServices::Handler>(function), nullptr);
-    }
+  // Handlers run newest first, so these go last. They are armed only once the image has started.
+  std::vector<uint64_t> terminators = functions_in(".CRT$XP");
+  std::ranges::copy(functions_in(".CRT$XT"), std::back_inserter(terminators));
+  std::vector<uint64_t>* armed = nullptr;
+  if (!terminators.empty()) {
+    auto list = std::make_unique<std::vector<uint64_t>>();
+    AtExitOf(module, RunTerminators, list.get());
+    armed = list.release();
   }
   std::vector<Listener*> own_listeners;
   for (const uint64_t function : functions_in(".CRT$XL")) {
@@ -137,6 +145,7 @@ void StartImage(ModuleServices& module, uint64_t image_base,
       Fail("an initialiser in .CRT$XI returned ", status);
   }
   run_constructors();
+  if (armed) *armed = std::move(terminators);
   for (const uint64_t function : functions_in("DllMain")) {
     if (!own_listeners.emplace_back(&Listen({&module, image_base, function}))
              ->Tell(DLL_PROCESS_ATTACH)) {
