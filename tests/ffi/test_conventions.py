@@ -36,7 +36,7 @@ def test_library_context_reaches_imports(load):
     it."""
     caller = cxx("""
         #include <tvm/ffi/extra/c_env_api.h>
-        __attribute__((weak)) void* __tvm_ffi__library_ctx;
+        extern "C" { __attribute__((weak)) void* __tvm_ffi__library_ctx; }
         EXPORT(forward) {
           TVMFFIObjectHandle callee;
           TVMFFIAny out = {};
@@ -103,7 +103,7 @@ def test_lookup_reaches_imports_only_on_request(load):
 def test_context_is_set_before_constructors_run(load):
     module = load(
         c("""
-        void* __tvm_ffi__library_ctx;
+        void* volatile __tvm_ffi__library_ctx;
         static void* seen;
         __attribute__((constructor)) static void init(void) { seen = __tvm_ffi__library_ctx; }
         EXPORT(context_at_start) { return (int64_t)seen; }

@@ -13,7 +13,10 @@ SOURCES = {
         thread_local Base own;
         inline Base shared;
         __declspec(dllimport) int imported();
-        __declspec(dllexport) inline int run() { try { fail(own); } catch (Base&) {} return imported(); }
+        __declspec(dllexport) inline int run() {
+          try { fail(own); } catch (Base&) {}
+          return imported();
+        }
     """,
     "c": """
         #pragma comment(linker, "/alternatename:spare=weak /include:named /export:other=run")

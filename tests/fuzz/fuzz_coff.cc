@@ -2,18 +2,18 @@
 //
 // The input is objects and archives, with kSameLink between them. The link gets buffers of exactly
 // the sizes that it asks for, so that ASan sees any write outside them.
-#include <cstdlib>
+#include <algorithm>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "format/coff/coff.h"
+#include "fuzzing.h"
 #include "link/link.h"
 
 namespace orclink::fuzzing {
 namespace {
 
-constexpr std::string_view kSameLink = "< with >";
 constexpr uint64_t kImageBase = 4 * kGiB;
 constexpr uint64_t kMostMemory = 16 * kMiB;  // A few bytes may ask for gigabytes of zeros.
 
@@ -32,12 +32,9 @@ class EveryName final : public link::Environment {
 
 void LinkCoff(std::string_view bytes) {
   const format::coff::CoffFormat format;
-  format::Inputs inputs;
-  for (size_t size = 0; !bytes.empty(); bytes = Slice(bytes, size + kSameLink.size())) {
-    size = std::min(bytes.find(kSameLink), bytes.size());
-    const auto copy = std::make_shared<std::vector<char>>(bytes.begin(), bytes.begin() + size);
-    inputs.Add(format, "fuzz.obj", {BytesOf(*copy), copy}, /*whole_archive=*/false,
-               [](std::string_view) -> Buffer { Fail("it has no files"); });
+  format::Inputs inputs = ReadFiles(format, bytes);
+  for (const auto& object : inputs.objects) {
+    if (!object->sections.empty()) ReadAll(*object);  // An import has none.
   }
   EveryName environment;
   link::Link link(format, std::move(inputs), environment, /*earlier=*/nullptr);
@@ -55,19 +52,15 @@ void LinkCoff(std::string_view bytes) {
             [](const link::Chunk& chunk) { std::copy_n(chunk.content, chunk.size, chunk.output); });
   link.Relocate();
   // The loader reads these without checks.
-  for (const link::UnwindRecord& frame : link.unwind_records()) {
-    if (frame.record.offset + 12 > frame.record.chunk->size) std::abort();
-  }
+  for (const link::UnwindRecord& frame : link.unwind_records())
+    Require(frame.record.offset + 12 <= frame.record.chunk->size);
 }
 
 }  // namespace
 }  // namespace orclink::fuzzing
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  try {
-    orclink::fuzzing::LinkCoff({reinterpret_cast<const char*>(data), size});
-  } catch (const orclink::Error& error) {
-    if (*error.what() == '\0') std::abort();
-  }
+  using namespace orclink::fuzzing;
+  Refused([&] { LinkCoff(AsText(data, size)); });
   return 0;
 }

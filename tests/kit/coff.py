@@ -8,6 +8,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
 import tvm_ffi
 from tvm_ffi import libinfo
 
@@ -60,8 +61,10 @@ def shared(objects, flags="", whole=()):
     names = re.findall(r" [BCDRT] (?:\.weak\.)?(\w+)(?:\.default.*)?$", listing, re.MULTILINE)
     exports = [f"-export:{name}" for name in sorted(set(names))]
     options = ["-dll", "-opt:noref,noicf", "-lld-allow-duplicate-weak", *shlex.split(flags)]
-    options += [f"-wholearchive:{item}" for item in whole]
-    return link(*options, *exports, *objects, FFI_IMPORTS, suffix=".dll")
+    files = []
+    for item in objects:
+        files += [f"-wholearchive:{item}", item] if item in whole else [item]
+    return link(*options, *exports, *files, FFI_IMPORTS, suffix=".dll")
 
 
 def import_library(path, dll_name, exports):
@@ -91,7 +94,11 @@ def load_with_system_linker(objects, *, libraries=(), keep=None):
             whole += files[-1:] if file is not item else []
         for index, library in enumerate(libraries):
             files.append(_imports_of(Path(library), Path(scratch, f"{index}.lib")))
-        copy = placed(shared(files, whole=whole), _LOADED / f"{os.getpid()}-{next(_numbers)}.dll")
+        try:
+            linked = shared(files, whole=whole)
+        except pytest.fail.Exception as failure:  # On Linux an undefined symbol fails the dlopen.
+            raise RuntimeError(failure.msg) from None
+    copy = placed(linked, _LOADED / f"{os.getpid()}-{next(_numbers)}.dll")
     module = tvm_ffi.load_module(copy, keep_module_alive=keep is not False)
     _control_files[module.__chandle__()] = copy
     return module

@@ -73,7 +73,7 @@ def test_common_symbols_take_the_largest_size(load):
 def test_inline_statics_are_one_per_module(load):
     """Each is built once, whether it is GNU_UNIQUE (GCC) or weak (Clang)."""
     source = """
-        extern int built;
+        extern "C" int built;
         struct Counter { Counter() { ++built; } int n = 0; };
         inline Counter& local_%(tag)s() { static Counter counter; return counter; }
         template <class T> struct Member_%(tag)s { static inline Counter counter; };

@@ -49,7 +49,7 @@ def check_casts(module):
 
 def check_callback(module):
     seen = []
-    tvm_ffi.register_global_func("sample.callback", lambda x: seen.append(x), override=True)
+    tvm_ffi.register_global_func("sample.callback", lambda x: seen.append(x))
     module.notify(4)
     module.notify(9)
     assert seen == [5, 10]

@@ -62,6 +62,17 @@ def test_writable_code_is_refused():
     refused(asm('.section patch,"wx"\nret'), "patch", "writable and executable")
 
 
+def test_programs_own_access_to_a_thread_local_is_refused():
+    code = c("__thread int depth; EXPORT(run) { return ++depth; }", "-O2 -ftls-model=local-exec")
+    refused(code, "depth", "/GA", "local-exec")
+
+
+def test_variable_out_of_reach_needs_dllimport():
+    source, far = "extern char mark; EXPORT(where) { return (int64_t)&mark; }", {"mark": 1 << 62}
+    refused(c(source), "mark", "out of range", "dllimport", symbols=far)
+    assert orclink.load(c("__declspec(dllimport) " + source), symbols=far).where() == 1 << 62
+
+
 def test_damaged_directive_is_refused():
     refused(directives("/alternatename:lonely"), "damaged", "alternatename")
 

@@ -29,7 +29,8 @@ def function(result, operand, expression):
         #include <stdio.h>
         EXPORT(run) {{
           {operand} a, b;
-          __builtin_memcpy(&a, (void*)ARG(0), sizeof a), __builtin_memcpy(&b, (void*)ARG(1), sizeof b);
+          __builtin_memcpy(&a, (void*)ARG(0), sizeof a);
+          __builtin_memcpy(&b, (void*)ARG(1), sizeof b);
           {result} answer = {expression};
           __builtin_memcpy((void*)ARG(0), &answer, sizeof answer);
           return 0;

@@ -139,7 +139,7 @@ def test_paths_need_not_be_ascii(tmp_path):
         orclink.load(placed(user_of("abroad"), folder / "\u6838.obj"), libraries=[library]).run()
         == 11
     )
-    with pytest.raises(FileNotFoundError, match="\u65e0.obj"):
+    with pytest.raises(FileNotFoundError, match="\u65e0\\.obj"):
         orclink.load(folder / "\u65e0.obj")
 
 

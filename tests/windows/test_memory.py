@@ -8,7 +8,7 @@ from pathlib import Path
 
 import orclink
 import pytest
-from kit import SAMPLES, c, cxx
+from kit import SAMPLES, c, cxx, placed
 from kit.checks import footprint
 from kit.process import MB
 
@@ -66,6 +66,14 @@ def test_no_page_is_writable_and_executable():
     module = orclink.load(cxx('extern "C" int HOOK();' + source), symbols={"HOOK": hook})
     assert during == [before] == [writable_code()]
     assert [run_at(module.place(n)).protection for n in (0, 1)] == [EXECUTE_READ, READ_WRITE]
+
+
+def test_mmap_copies_so_the_file_is_not_held(tmp_path):
+    code = c("const char table[4 << 20] = {[999999] = 9}; EXPORT(get) { return table[ARG(0)]; }")
+    path = placed(code, tmp_path / "weights.obj")
+    module = orclink.load(path, mmap=True)
+    path.write_bytes(b"")
+    assert module.get(999_999) == 9
 
 
 NO_LIBRARY = "-O2 -D_LIBCPP_NO_AUTO_LINK"  # Reading libc++.lib would be most of each load.

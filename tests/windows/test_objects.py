@@ -81,7 +81,11 @@ def test_section_may_have_more_than_65535_relocations(load):
     table = asm(".data\n.globl table\ntable:\n.rept 70000\n.quad .\n.endr")
     user = c("""
         extern void* table[];
-        EXPORT(right) { int n = 0; for (int i = 0; i < 70000; i++) n += table[i] == table + i; return n; }
+        EXPORT(right) {
+          int n = 0;
+          for (int i = 0; i < 70000; i++) n += table[i] == table + i;
+          return n;
+        }
     """)
     assert load([user, table]).right() == 70_000
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import distribution
@@ -31,10 +32,17 @@ def test_wheel_is_for_windows():
     assert "Tag: py3-none-win_amd64" in distribution("orclink").read_text("WHEEL")
 
 
+def test_manuals_example_runs():
+    page = (ROOT / "docs" / "windows.md").read_text()
+    (example,) = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    os.chdir(SAMPLES)
+    exec(example, {})
+
+
 def test_command_inspects_an_object():
     status, report, _ = outcome(*ORCLINK, "inspect", "--json", SAMPLES / "tvm_matmul.obj")
     assert status == 0
-    assert "matmul" in str(json.loads(report)["functions"])
+    assert "matmul" in str(json.loads(report)["exports"])
 
 
 def test_client_of_upstream_runs_unchanged_through_the_drop_in():

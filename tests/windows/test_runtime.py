@@ -37,6 +37,18 @@ def test_tables_run_in_the_order_of_their_names(load, tmp_path):
     assert notes.take() == "early last"
 
 
+def test_destructor_functions_follow_the_static_objects_in_link_order(load, tmp_path):
+    notes = Notes(tmp_path)
+    source = """
+        __attribute__((constructor(%(rank)d))) static void early() { note("+%(rank)d"); }
+        __attribute__((destructor)) static void plain() { note("-%(name)s"); }
+        namespace { struct S { S() { note("+%(name)s"); } ~S() { note("~%(name)s"); } } s; }
+    """
+    ranks = {"a": 1000, "b": 300}
+    load([cxx(NOTE + source % {"name": n, "rank": r}) for n, r in ranks.items()], keep=False)
+    assert notes.take() == "+300 +1000 +a +b ~b ~a -a -b"
+
+
 def test_exit_handlers_and_destructors_run_newest_first_at_unload(load, tmp_path):
     notes = Notes(tmp_path)
     source = """

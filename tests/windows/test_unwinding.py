@@ -42,7 +42,9 @@ def test_exception_of_microsofts_own_library_is_caught(load):
     source = """
         #include <exception>
         [[noreturn]] void fail(const char*) asm("?_Xlength_error@std@@YAXPEBD@Z");
-        EXPORT(run) { try { fail("9"); } catch (const std::exception& e) { return *e.what() - '0'; } }
+        EXPORT(run) {
+          try { fail("9"); } catch (const std::exception& e) { return *e.what() - '0'; }
+        }
     """
     assert load(cxx(source)).run() == 9
 
@@ -51,7 +53,8 @@ def test_exception_pointers_carry_a_modules_type(load):
     source = """
         struct Pointer { void* words[2]; };
         void current(void*) asm("?__ExceptionPtrCurrentException@@YAXPEAX@Z");
-        void copy(void*, const void*, const void*) asm("?__ExceptionPtrCopyException@@YAXPEAXPEBX1@Z");
+        void copy(void*, const void*, const void*)
+            asm("?__ExceptionPtrCopyException@@YAXPEAXPEBX1@Z");
         void rethrow(const void*) asm("?__ExceptionPtrRethrow@@YAXPEBX@Z");
         namespace std { template <class T> void* __GetExceptionInfo(T); }
         EXPORT(run) {
