@@ -36,7 +36,15 @@ constexpr std::string_view kImportRedirector = "orclink.RedirectUpstreamImports"
 struct Process final : tvmffi::Process {
   static Process& Get() { return static_cast<Process&>(tvmffi::Process::Get()); }
 
-  tvm::ffi::ObjectRef default_session{tvm::ffi::make_object<Session>(0)};
+  // Not made by the library's initialiser, which on Windows runs before Session has a type index.
+  tvm::ffi::ObjectRef DefaultSession() {
+    const auto lock = system.Lock();
+    if (!default_session.defined())
+      default_session = tvm::ffi::ObjectRef(tvm::ffi::make_object<Session>(0));
+    return default_session;
+  }
+
+  tvm::ffi::ObjectRef default_session;
   std::vector<std::pair<std::string_view, Function>> upstream_functions;
   // Never released: compiled code caches the functions that it looks up without owning them.
   std::vector<Function> replaced_functions;
@@ -48,7 +56,7 @@ struct Process final : tvmffi::Process {
 const Session& SessionOf(AnyView session) {
   if (const auto* ours = session.as<Session>()) return *ours;
   if (session.GetTypeKey() == "tvm_ffi_orcjit.ExecutionSession")
-    return *Process::Get().default_session.as<Session>();
+    return *Process::Get().DefaultSession().as<Session>();
   tvmffi::Throw("TypeError", "expected an ExecutionSession, not " + session.GetTypeKey());
 }
 
@@ -147,11 +155,10 @@ void GuardSharedLibraryLoader() {
   ReplaceGlobal(kSharedLibraryLoader, Function::FromTyped(guarded));
 }
 
-// The library's only initialiser. It is here because this is the outermost layer. A constructor
-// function would run too early, before Session has its type index.
+// The library's only initialiser. It is here because this is the outermost layer.
 [[maybe_unused]] const bool is_initialized = [] {
   (new Process)->upstream_functions = {
-      {kDefaultSessionName, Function::FromTyped([] { return Process::Get().default_session; })},
+      {kDefaultSessionName, Function::FromTyped([] { return Process::Get().DefaultSession(); })},
       {"tvm_ffi_orcjit.ExecutionSession", Function::FromTyped(CreateSession, "ExecutionSession")},
       {"tvm_ffi_orcjit.SessionLoadModule", Function::FromPacked(SessionLoadModule)},
       {"tvm_ffi_orcjit.SessionClearFreeSlabs",
