@@ -28,6 +28,7 @@ LEFT_OUT = {
         indirect_function ifunc_ cxx_function_goes_by legacy_ctors first_comdat_group_wins
         functions_are_those_that_a_lookup only_visible_prefixed tls_local_exec tls_of_a_host_library
         every_access_reaches_a_host thread_locals_and_exceptions_cross_links any_address_arrives
+        common_symbol_pulls_only pie_code_that_cannot_reach
     """,
     "ELF's order of destructors": """
         link_runs_constructors_once_and constructors_and_destructors_follow_priority
@@ -48,6 +49,7 @@ LEFT_OUT = {
         modules_leave_out modules_links_nothing modules_while global_functions empty_library_has_no
         default_retains_a_module_that_uses_one stats_count the_global_function_frees_only
     """,
+    "It would run lld-link 50 times": "throwing_works_after_an_unload_and_a_failed_load[control]",
     "The control exports nothing of an archive's members": """
         only_linked_archive_members_have_addresses[control]
         member_pulls_from_an_ordinary_archive[control]

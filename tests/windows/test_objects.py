@@ -218,6 +218,11 @@ def test_export_may_rename_and_pulls_from_an_archive(load, tmp_path):
     assert load([directives("/EXPORT:__tvm_ffi_outer=__tvm_ffi_inner"), library]).outer() == 8
 
 
+def test_common_symbol_pulls_no_member(load, tmp_path):
+    user = c("int x; EXPORT(run) { return x; }", "-O2 -fcommon")
+    assert load([user, archive(tmp_path / "values.lib", [c("int x = 42;")])]).run() == 0
+
+
 def test_include_pulls_from_an_archive(load, tmp_path):
     member = cxx('extern "C" { extern int runs; int hook = ++runs; }')
     user, library = (
