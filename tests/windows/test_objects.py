@@ -81,7 +81,11 @@ def test_section_may_have_more_than_65535_relocations(load):
     table = asm(".data\n.globl table\ntable:\n.rept 70000\n.quad .\n.endr")
     user = c("""
         extern void* table[];
-        EXPORT(right) { int n = 0; for (int i = 0; i < 70000; i++) n += table[i] == table + i; return n; }
+        EXPORT(right) {
+          int n = 0;
+          for (int i = 0; i < 70000; i++) n += table[i] == table + i;
+          return n;
+        }
     """)
     assert load([user, table]).right() == 70_000
 
@@ -214,6 +218,11 @@ def test_export_may_rename_and_pulls_from_an_archive(load, tmp_path):
     assert load([directives("/EXPORT:__tvm_ffi_outer=__tvm_ffi_inner"), library]).outer() == 8
 
 
+def test_common_symbol_pulls_no_member(load, tmp_path):
+    user = c("int x; EXPORT(run) { return x; }", "-O2 -fcommon")
+    assert load([user, archive(tmp_path / "values.lib", [c("int x = 42;")])]).run() == 0
+
+
 def test_include_pulls_from_an_archive(load, tmp_path):
     member = cxx('extern "C" { extern int runs; int hook = ++runs; }')
     user, library = (
@@ -229,21 +238,25 @@ def test_name_that_a_directive_requires_must_exist(option):
     refused(directives(f"/{option}:absent_hook"), "undefined", "absent_hook")
 
 
+# Not `probe`, which the controls of other tests leave in the process.
+HOOKED = CALLER.replace("probe", "unset")
+
+
 def test_alternate_name_is_the_last_resort(load, tmp_path):
     parts = [
-        c(CALLER),
-        directives("/alternatename:probe=spare"),
+        c(HOOKED),
+        directives("/alternatename:unset=spare"),
         c("int spare(void) { return 1; }"),
     ]
-    library = archive(tmp_path / "real.lib", [c("int probe(void) { return 2; }")])
+    library = archive(tmp_path / "real.lib", [c("int unset(void) { return 2; }")])
     assert (load(parts).run(0), load([*parts, library]).run(0)) == (1, 2)
-    assert load([c(CALLER), directives("/alternatename:probe=llabs")]).run(-6) == 6
+    assert load([c(HOOKED), directives("/alternatename:unset=llabs")]).run(-6) == 6
 
 
 def test_alias_of_nothing_is_undefined():
-    circle = directives("/alternatename:probe=other /alternatename:other=probe")
-    for alias in circle, asm(".weak probe\nprobe = absent"):
-        refused([c(CALLER), alias], "undefined", "probe")
+    circle = directives("/alternatename:unset=circular /alternatename:circular=unset")
+    for alias in circle, asm(".weak unset\nunset = absent"):
+        refused([c(HOOKED), alias], "undefined", "unset")
 
 
 def test_settings_must_match(tmp_path):
