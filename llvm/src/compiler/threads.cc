@@ -17,8 +17,8 @@ namespace {
 // Address space only: pages are touched as far as LLVM recurses.
 unsigned StackBytes(size_t ir_bytes) {
   constexpr size_t kMebibyte = size_t{1} << 20;
-  return std::min(llvm::alignTo(16 * kMebibyte + 32 * ir_bytes, kMebibyte),
-                  uint64_t{1024} * kMebibyte);
+  return std::min<uint64_t>(llvm::alignTo(16 * kMebibyte + 32 * ir_bytes, kMebibyte),
+                            1024 * kMebibyte);
 }
 
 }  // namespace

@@ -59,6 +59,7 @@ MachOObject::MachOObject(std::string file_name, Buffer content) {
   ConvertUnwindInformation();
   AddAliases();
   AddSectionsForBounds();
+  if (sections.empty()) sections.emplace_back();  // A symbol that is in none has the index 0.
 }
 
 void MachOObject::ReadCommands() {
