@@ -69,8 +69,9 @@ bool HasHardenedRuntime() {
 // (dyld, dyld/DyldAPIs.cpp: APIs::dlsym). Handlers point into this library, so it is never closed.
 void* OpenLibraryAt(const void* address) {
   Dl_info file{};
-  void* handle =
-      dladdr(address, &file) ? dlopen(file.dli_fname, RTLD_NOLOAD | RTLD_LOCAL) : nullptr;
+  void* handle = dladdr(address, &file)
+                     ? dlopen(file.dli_fname, RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD)
+                     : nullptr;
   if (!handle) Fail("dyld does not know orclink's own library");
   return handle;
 }
