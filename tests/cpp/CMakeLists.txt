@@ -6,7 +6,7 @@ add_executable(units EXCLUDE_FROM_ALL ${unit_sources})
 set_target_properties(units PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(units PRIVATE orclink_loader GTest::gtest_main)
 # Instrumenting the tests' own code would take most of the build.
-target_compile_options(units PRIVATE -fno-sanitize=undefined,fuzzer-no-link)
+target_compile_options(units PRIVATE -O0 -fno-sanitize=undefined,fuzzer-no-link)
 
 add_executable(stress EXCLUDE_FROM_ALL stress/stress.cc stress/thread_sanitizer.cc)
 set_target_properties(stress PROPERTIES ENABLE_EXPORTS ON)
@@ -14,7 +14,7 @@ target_link_libraries(stress PRIVATE orclink_loader orclink_ffi orclink_core)
 target_link_options(stress PRIVATE LINKER:--wrap=__tsan_atomic64_fetch_sub)
 # No fuzzer runs these.
 foreach(target orclink_ffi stress)
-  target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
+  target_compile_options(${target} PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
 endforeach()
 # A sanitizer's runtime is in the program, not in the library.
 target_link_options(orclink_core PRIVATE -fuse-ld=lld LINKER:-z,undefs)
