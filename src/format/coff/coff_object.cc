@@ -36,6 +36,7 @@ uint64_t OffsetOfLongName(std::string_view digits) {
 CoffObject::CoffObject(std::string file_name, Buffer content) {
   name = std::move(file_name);
   buffer = std::move(content);
+  is_pulled_for_common_symbols = false;
   const char* start = buffer.bytes.data();
   if (const auto header = ReadAs<FileHeader>(start); header.machine == kMachineAmd64) {
     ReadTables<uint16_t>(header, sizeof(header) + header.optional_header_size);
@@ -96,8 +97,7 @@ void CoffObject::ReadSection(const char* record) {
     Damaged("section ", Printable(section.name), " is code but has no content");
   }
 
-  // A count that does not fit in 16 bits is the address in a first relocation, and includes that
-  // one.
+  // A count that does not fit in 16 bits is the address in a first relocation, which it includes.
   const auto table = [&](uint64_t count) {
     return PartOfFile(buffer.bytes, header.relocations, count * sizeof(RelocationRecord),
                       "a table of relocations");
@@ -120,8 +120,7 @@ void CoffObject::ReadSection(const char* record) {
                       .is_comdat = (header.flags & kIsComdat) != 0});
 }
 
-// The header is followed by the symbol's name, the DLL's, and for one type the DLL's own name for
-// it.
+// The header is followed by the symbol's name, the DLL's, and for one type the exported name.
 void CoffObject::ReadImportMember() {
   enum Spelling : uint8_t { kOrdinal, kSame, kNoPrefix, kUndecorated, kExplicit };
   const auto header = ReadAs<ImportHeader>(buffer.bytes.data());
