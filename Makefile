@@ -13,12 +13,13 @@ CXX_FILES = $(shell git ls-files '*.c' '*.cc' '*.cu' '*.h')
 # What the demo and the tests install: the wheels of `make wheels` once that has run, so that nothing
 # is built twice, and otherwise wheels for this machine, which need no micromamba.
 CPU := $(shell uname -m)
+NATIVE := $(if $(filter Darwin,$(shell uname -s)),macosx_*,linux)_$(CPU)
 ifneq ($(wildcard build/manylinux/$(CPU)/orclink.done),)
 WHEELS_DONE := build/manylinux/$(CPU)/orclink.done build/manylinux/$(CPU)/orclink_llvm.done
 WHEELS := dist/orclink*-manylinux*_$(CPU).whl
 else
 WHEELS_DONE := build/loader.done build/llvm.done
-WHEELS := dist/orclink*-linux_$(CPU).whl
+WHEELS := dist/orclink*-$(NATIVE).whl
 endif
 
 .PHONY: demo wheels test test-sanitized test-aarch64 test-macho wheel-macos fuzz lint format bench clean
@@ -93,12 +94,12 @@ clean:
 	touch $@
 
 build/loader.done: $(LOADER_FILES) .venv/build.done
-	rm -f dist/orclink-*-linux_*.whl
+	rm -f dist/orclink-*-$(NATIVE).whl
 	$(PIP) wheel -q --no-build-isolation --no-deps -w dist .
 	touch $@
 
 build/llvm.done: $(LLVM_FILES) .venv/build.done
-	rm -f dist/orclink_llvm-*-linux_*.whl
+	rm -f dist/orclink_llvm-*-$(NATIVE).whl
 	$(PIP) wheel -q --no-build-isolation --no-deps -w dist ./llvm
 	mkdir -p build && touch $@
 
