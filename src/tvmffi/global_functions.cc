@@ -117,11 +117,12 @@ void RegisterGlobalFunctions() {
   define("orclink.Stats", StatsByName);
   define("orclink.Symbolize", Locate);
   // For tvm_ffi.load_module. Registering a name twice would abort, and the first loader keeps it.
-  constexpr const char* kObjectLoader = "ffi.Module.load_from_file.o";
-  if (Function::GetGlobal(kObjectLoader)) return;
-  define(kObjectLoader, [](const String& path, const String& /*format*/) {
-    return LoadedModule::Load(Request(path));
-  });
+  for (const char* loader : {"ffi.Module.load_from_file.o", "ffi.Module.load_from_file.obj"}) {
+    if (Function::GetGlobal(loader)) continue;
+    define(loader, [](const String& path, const String& /*format*/) {
+      return LoadedModule::Load(Request(path));
+    });
+  }
 }
 
 }  // namespace orclink::tvmffi
