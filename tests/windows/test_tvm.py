@@ -3,7 +3,9 @@
 import ctypes
 
 import numpy as np
+import orclink.tvm
 import pytest
+import tvm_ffi
 from kit import SAMPLES, require_package
 from kit.checks import footprint
 from kit.loaders import load_with_orclink
@@ -45,3 +47,19 @@ def test_kernels_are_freed_on_drop():
     for name, check in checks.items():
         check(load_with_orclink(SAMPLES / f"tvm_{name}.obj"))
         assert footprint() == before, name
+
+
+def test_tvm_ffi_loads_an_obj_file():
+    check_add(tvm_ffi.load_module(SAMPLES / "tvm_parallel_add.obj"))
+
+
+def test_tvm_loads_what_it_exported_with_no_linker(tmp_path):
+    import tvm
+    from samples.tvm_kernels import parallel_add
+
+    tvm.tirx.build(parallel_add(), target="llvm").export_library(str(tmp_path / "add.tar"))
+    orclink.tvm.enable()
+    try:
+        check_add(tvm.runtime.load_module(tmp_path / "add.tar"))
+    finally:
+        orclink.tvm.disable()
