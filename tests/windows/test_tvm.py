@@ -1,6 +1,8 @@
 """Apache TVM's kernels, as it compiles them for Windows."""
 
 import ctypes
+import os
+import tarfile
 
 import numpy as np
 import orclink.tvm
@@ -57,7 +59,13 @@ def test_tvm_loads_what_it_exported_with_no_linker(tmp_path):
     import tvm
     from samples.tvm_kernels import parallel_add
 
-    tvm.tirx.build(parallel_add(), target="llvm").export_library(str(tmp_path / "add.tar"))
+    def pack(output, files):  # TVM's own way runs tar.exe, which Wine lacks.
+        with tarfile.open(output, "w:gz") as tar:
+            for file in files:
+                tar.add(file, os.path.basename(file))
+
+    compiled = tvm.tirx.build(parallel_add(), target="llvm")
+    compiled.export_library(str(tmp_path / "add.tar"), fcompile=pack)
     orclink.tvm.enable()
     try:
         check_add(tvm.runtime.load_module(tmp_path / "add.tar"))
