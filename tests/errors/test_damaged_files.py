@@ -41,7 +41,7 @@ def accepted_truncations(image, others=()):
 
 @pytest.mark.x86_64
 @pytest.mark.parametrize(
-    "name", sorted(p.name for p in SAMPLES.iterdir() if p.suffix in (".o", ".tar"))
+    "name", sorted(p.name for p in SAMPLES.iterdir() if p.suffixes in ([".o"], [".tar"]))
 )
 def test_every_truncation_of_a_sample_is_refused(name, tmp_path):
     Notes(tmp_path)
