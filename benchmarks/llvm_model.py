@@ -18,7 +18,7 @@ from .harness import Row, median_microseconds
 from .llvm_module import start_llvmlite
 
 ROUNDS = 5
-RUN_ROUNDS = 21
+RUN_ROUNDS = 101  # With 21, the same code differs from itself by up to 5%.
 
 
 def time_compiles(ir: str, names: list[str], folder: Path) -> Iterator[Row]:
