@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .harness import UPSTREAM, Row, medians_of_new_processes
+from .harness import PREAMBLE, UPSTREAM, Row, medians_of_new_processes
 from .workloads import ROOT, SAMPLES
 
 LOADERS = {
@@ -54,4 +54,8 @@ def measure() -> Iterator[Row]:
     ]
     for index, (what, unit, target) in enumerate(measures):
         yield Row(what, unit, figures["ours"][index], UPSTREAM, figures[UPSTREAM][index], target)
+    # The order of imports decides whether a pause of the interpreter's own falls inside ours.
+    figures = medians_of_new_processes(programs, rounds=11, preamble="import numpy" + PREAMBLE)
+    what = "import to first result: time, NumPy first"
+    yield Row(what, "ms", figures["ours"][0], UPSTREAM, figures[UPSTREAM][0], 8.0)
     yield wheel_sizes()

@@ -64,16 +64,19 @@ def median_microseconds(
     return {name: 1e6 * statistics.median(times) for name, times in samples.items()}
 
 
-def python_command(program: str) -> list[str]:
-    return [sys.executable, "-c", PREAMBLE + program]
+def python_command(program: str, preamble: str = PREAMBLE) -> list[str]:
+    return [sys.executable, "-c", preamble + program]
 
 
-def medians_of_new_processes(programs: Mapping[str, str], rounds: int) -> dict[str, list[float]]:
+def medians_of_new_processes(
+    programs: Mapping[str, str], rounds: int, preamble: str = PREAMBLE
+) -> dict[str, list[float]]:
     """The programs take turns. Each prints a JSON list of figures, and gets their medians."""
     runs: dict[str, list[list[float]]] = {name: [] for name in programs}
     for _ in range(rounds):
         for name, program in programs.items():
-            runs[name].append(json.loads(subprocess.check_output(python_command(program))))
+            output = subprocess.check_output(python_command(program, preamble))
+            runs[name].append(json.loads(output))
     return {
         name: [statistics.median(column) for column in zip(*figures, strict=True)]
         for name, figures in runs.items()
