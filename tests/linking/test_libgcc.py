@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import random
 import struct
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -138,13 +139,18 @@ def test_cpu_model_agrees_with_the_control(compiler):
         __attribute__((visibility("hidden"))) extern unsigned __cpu_model[4], __cpu_features2[3];
         EXPORT(word) { return ARG(0) < 4 ? __cpu_model[ARG(0)] : __cpu_features2[ARG(0) - 4]; }
     """
+    objects = [c(source, compiler=compiler), c(words)]
+    # A libgcc that is older than the CPU gives it an earlier model's name, as GCC 12 calls Zen 4
+    # znver3. So only the features are compared with the system's, and all else with our own.
+    own_libgcc = Path(find_spec("orclink").origin).parent / "lib/helpers/libgcc.a"
     ours, theirs = (
         [module.features(), *map(module.word, range(7))]
-        for load in (load_with_orclink, load_with_system_linker)
-        for module in [load([c(source, compiler=compiler), c(words)])]
+        for module in (load_with_orclink(objects), load_with_system_linker([*objects, own_libgcc]))
     )
     assert ours == theirs
-    assert theirs[0] >> FEATURES.split().index("x86-64-v2") & 1
+    features = (1 << len(FEATURES.split())) - 1
+    assert ours[0] & features == load_with_system_linker(objects).features() & features
+    assert ours[0] >> FEATURES.split().index("x86-64-v2") & 1
 
 
 # 16-bit floats
