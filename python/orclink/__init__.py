@@ -85,9 +85,10 @@ def load(
         except LinkError:
             if not _native.is_packed(objects):
                 raise
-    from ._general_load import load_any
-
-    return load_any(objects, libraries, name, keep_module_alive, symbols, mmap)
+    load_any = _native.import_part("_general_load").load_any
+    return cast(
+        "tvm_ffi.Module", load_any(objects, libraries, name, keep_module_alive, symbols, mmap)
+    )
 
 
 def stats() -> Stats:
@@ -115,9 +116,7 @@ def _is_usual(objects: object, libraries: object) -> bool:
 
 
 def _redirect_upstream_imports() -> None:
-    from ._install import redirect_imports
-
-    redirect_imports()
+    _native.import_part("_install").redirect_imports()
 
 
 # orclink::Install calls this, whichever language called it.
@@ -131,13 +130,11 @@ if tvm_ffi.get_global_func("ffi.Module.load_from_file.tar", allow_missing=True) 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        from importlib import import_module
-
         if name == "tvm":  # Not in __all__, or `from orclink import *` would hide TVM itself.
-            return import_module(".tvm", __name__)
+            return _native.import_part("tvm")
         if name not in _FILES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f".{_FILES[name]}", __name__), name)
+        value = globals()[name] = getattr(_native.import_part(_FILES[name]), name)
         return value
 
     def __dir__() -> list[str]:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import IO, TypeAlias, TypeVar
 
-from ._native import GZIP_MAGIC, LinkError, is_packed
+from ._native import GZIP_MAGIC, LinkError, import_part, is_packed
 
 Path: TypeAlias = str | os.PathLike[str]
 File: TypeAlias = Path | bytes | bytearray | memoryview
@@ -71,8 +71,7 @@ def unpack_tars(arguments: list[Argument]) -> list[Argument]:
         if isinstance(argument, dict) or not _is_tar(argument):
             unpacked.append(argument)
             continue
-        from ._tar import unpack  # Importing tarfile takes longer than most loads.
-
+        unpack = import_part("_tar").unpack  # Importing tarfile takes longer than most loads.
         name, file = _open(argument)
         with file:
             is_compressed = file.read(2) == GZIP_MAGIC

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-import threading
 from importlib.machinery import ModuleSpec, PathFinder
 
 from . import _native
@@ -17,15 +16,6 @@ DROP_IN_DIR = os.path.join(_native.PACKAGE_DIR, "_drop_in")
 _install = _native.function("Install")
 # It writes to tvm-ffi's table of global functions, which has no lock but the GIL.
 _install.release_gil = False
-
-# Never held across an import. Without it, a slow thread would evict what a quick one imported.
-_eviction_lock = threading.RLock()
-if sys.platform != "win32":
-    os.register_at_fork(
-        before=_eviction_lock.acquire,
-        after_in_parent=_eviction_lock.release,
-        after_in_child=_eviction_lock.release,
-    )
 
 
 def install() -> None:
@@ -47,7 +37,7 @@ def redirect_imports() -> None:
 
 
 def _import_in_place_of_upstream() -> object:
-    with _eviction_lock:
+    with _native.fork_lock:  # Or a slow thread would evict what a quick one has imported.
         if _DropInFinder not in sys.meta_path:
             sys.meta_path.insert(0, _DropInFinder)
         for name, module in sys.modules.copy().items():

@@ -1,7 +1,11 @@
 """Opens the loader's library, which registers the global functions that this package calls."""
 
+import functools
+import importlib
 import os
 import sys
+import threading
+from types import ModuleType
 
 # tvm_ffi skips its set-up if `-m tvm_ffi.config` is anywhere on the command line, as it is in
 # `orclink drop-in -- python -m tvm_ffi.config`.
@@ -17,6 +21,16 @@ PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__))
 LIBRARY = {"win32": "orclink.dll", "darwin": "liborclink.dylib"}.get(sys.platform, "liborclink.so")
 GZIP_MAGIC = b"\x1f\x8b"
 
+# `os.fork` waits for this. A child that is forked during an import inherits that module's lock,
+# and would wait for it forever.
+fork_lock = threading.RLock()
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=fork_lock.acquire,
+        after_in_parent=fork_lock.release,
+        after_in_child=fork_lock.release,
+    )
+
 
 class LinkError(RuntimeError):
     """The input is damaged, is not an object file, or cannot be linked."""
@@ -27,6 +41,18 @@ class LinkError(RuntimeError):
 def function(name: str) -> tvm_ffi.Function:
     """The global function `orclink.<name>`."""
     return tvm_ffi.get_global_func(f"orclink.{name}")
+
+
+@functools.cache
+def import_part(name: str) -> ModuleType:
+    """This package's module `name`, for a caller that imports it on demand."""
+    # The wait is bounded, since the holder may be waiting for a lock that this thread has.
+    is_held = fork_lock.acquire(timeout=2)
+    try:
+        return importlib.import_module(f"orclink.{name}")
+    finally:
+        if is_held:
+            fork_lock.release()
 
 
 def is_packed(file: object) -> bool:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 import time
 
@@ -149,3 +150,31 @@ def test_fork_while_other_threads_open_and_close_carriers():
             stop.set()
 
     assert together(fork, churn, churn)[0] == {"ok"}
+
+
+FIRST_USES = {
+    "_general_load.py": lambda: orclink.load([c("EXPORT(run) { return 1; }")]).run(),
+    "tarfile.py": lambda: orclink.inspect(b"\x1f\x8b damaged")["error"],
+    "_library.py": lambda: orclink.Library(),
+    "_install.py": lambda: orclink.install() is None,
+    "tvm.py": lambda: orclink.tvm,
+}
+
+
+@pytest.mark.parametrize("file", FIRST_USES)
+def test_fork_while_another_thread_imports_on_demand(file):
+    """Python does not release, in a child, the lock of a module that was being imported."""
+    entered, parent = threading.Event(), os.getpid()
+
+    def pause_in_import(event, arguments):
+        running = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
+        if os.path.basename(running) == file and os.getpid() == parent:
+            entered.set()
+            time.sleep(0.3)
+
+    def fork():
+        return entered.wait(10) and in_forked_child(FIRST_USES[file])
+
+    sys.modules.pop("tarfile", None)
+    sys.addaudithook(pause_in_import)
+    assert together(FIRST_USES[file], fork)[1] == "ok"
