@@ -12,6 +12,7 @@ constexpr size_t kMarkersPerGroup = 256;
 constexpr std::chrono::seconds kLongestExitWait(5);
 
 thread_local bool removing_markers = false;
+thread_local size_t markers_to_remove = 0;
 thread_local bool running_exit = false;
 thread_local int own_unloads = 0;
 
@@ -38,13 +39,19 @@ void ExitList::RemoveUnusedMarkers() {
   groups_.erase(first, groups_.end());
   lock.unlock();
   removing_markers = true;
-  for (const MarkerGroup& group : removed) system_.RemoveHandlers(group.owner.get());
+  for (const MarkerGroup& group : removed) {
+    markers_to_remove = group.count;
+    system_.RemoveHandlers(group.owner.get());
+  }
   removing_markers = false;
 }
 
 // Runs every entry that is as new as `first_serial`, or newer.
 void ExitList::RunAtExit(Phase phase, uint64_t first_serial) {
-  if (removing_markers) return;  // __cxa_finalize calls the markers that it removes.
+  if (removing_markers) {  // __cxa_finalize calls the markers that it removes.
+    if (--markers_to_remove == 0) system_.EndRemoval();
+    return;
+  }
   running_exit = true;
   Process& process = Process::Get();
   auto lock = system_.Lock();

@@ -307,6 +307,9 @@ class System : NoCopy {
   virtual bool AtExit(Handler handler, void* argument, void* owner) = 0;
   // Takes all of `owner`'s handlers from the C library. It may run those that are for exit.
   virtual void RemoveHandlers(void* owner) = 0;
+  // The last handler that RemoveHandlers runs may call this, if the owner has none but for exit. It
+  // may return straight from RemoveHandlers, without running destructors on the way.
+  virtual void EndRemoval() {}
 
   virtual bool DebuggerWantsSymbols() { return false; }
   virtual std::unique_ptr<DebugRegistration> TellDebugger(const DebugView&) { return nullptr; }

@@ -34,6 +34,8 @@ class LinuxSystem final : public PosixSystem {
   static LinuxSystem& Get() { return static_cast<LinuxSystem&>(PosixSystem::Get()); }
 
   const format::Format& format() const override { return format_; }
+  void RemoveHandlers(void* owner) override;
+  void EndRemoval() override;
 
   // reservation.cc
   std::unique_ptr<Reservation> Reserve(const ReservationRequest& request) override;
