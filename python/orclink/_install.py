@@ -37,13 +37,13 @@ def redirect_imports() -> None:
 
 
 def _import_in_place_of_upstream() -> object:
-    with _native.fork_lock:  # Or a slow thread would evict what a quick one has imported.
+    with _native.importing():  # Or a slow thread would evict what a quick one has imported.
         if _DropInFinder not in sys.meta_path:
             sys.meta_path.insert(0, _DropInFinder)
         for name, module in sys.modules.copy().items():
             if name.partition(".")[0] == UPSTREAM and not _is_ours(module):
                 sys.modules.pop(name, None)
-    return importlib.import_module(UPSTREAM)
+        return importlib.import_module(UPSTREAM)
 
 
 class _DropInFinder:

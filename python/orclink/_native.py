@@ -1,10 +1,12 @@
 """Opens the loader's library, which registers the global functions that this package calls."""
 
+import contextlib
 import functools
 import importlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from types import ModuleType
 
 # tvm_ffi skips its set-up if `-m tvm_ffi.config` is anywhere on the command line, as it is in
@@ -21,14 +23,13 @@ PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__))
 LIBRARY = {"win32": "orclink.dll", "darwin": "liborclink.dylib"}.get(sys.platform, "liborclink.so")
 GZIP_MAGIC = b"\x1f\x8b"
 
-# `os.fork` waits for this. A child that is forked during an import inherits that module's lock,
-# and would wait for it forever.
-fork_lock = threading.RLock()
+# A child that is forked during an import inherits that module's lock, and waits for it forever.
+_import_lock = threading.RLock()
 if sys.platform != "win32":
     os.register_at_fork(
-        before=fork_lock.acquire,
-        after_in_parent=fork_lock.release,
-        after_in_child=fork_lock.release,
+        before=_import_lock.acquire,
+        after_in_parent=_import_lock.release,
+        after_in_child=_import_lock.release,
     )
 
 
@@ -43,16 +44,23 @@ def function(name: str) -> tvm_ffi.Function:
     return tvm_ffi.get_global_func(f"orclink.{name}")
 
 
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Makes `os.fork` wait, and other threads that come here."""
+    # The wait is bounded, since the holder may be waiting for a lock that this thread has.
+    is_held = _import_lock.acquire(timeout=2)
+    try:
+        yield
+    finally:
+        if is_held:
+            _import_lock.release()
+
+
 @functools.cache
 def import_part(name: str) -> ModuleType:
     """This package's module `name`, for a caller that imports it on demand."""
-    # The wait is bounded, since the holder may be waiting for a lock that this thread has.
-    is_held = fork_lock.acquire(timeout=2)
-    try:
+    with importing():
         return importlib.import_module(f"orclink.{name}")
-    finally:
-        if is_held:
-            fork_lock.release()
 
 
 def is_packed(file: object) -> bool:

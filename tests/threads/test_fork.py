@@ -157,6 +157,7 @@ FIRST_USES = {
     "tarfile.py": lambda: orclink.inspect(b"\x1f\x8b damaged")["error"],
     "_library.py": lambda: orclink.Library(),
     "_install.py": lambda: orclink.install() is None,
+    "session.py": lambda: orclink.install() is None,
     "tvm.py": lambda: orclink.tvm,
 }
 
