@@ -18,6 +18,7 @@ System& System::Create(std::function<void()> in_forked_child) {
   return *new LinuxSystem(std::move(in_forked_child));
 }
 
+// It cannot call PosixSystem's, whose ForkDelay the jump from EndRemoval would leave in force.
 void LinuxSystem::RemoveHandlers(void* owner) {
   const ForkDelay delay;
   std::jmp_buf here;
