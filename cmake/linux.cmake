@@ -9,22 +9,20 @@ target_compile_options(orclink_loader PUBLIC
   $<$<CONFIG:Release>:-O2>  # -O3 is no faster, and half as large again.
   -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections -fno-plt)
 
-# LLVM demangles names, and decompresses debug sections with the zlib and zstd that it brings.
+# LLVM demangles names. The zlib and zstd that it brings decompress debug sections.
 ask_python(LLVM_DIR "import mlc_llvm_static as llvm; print(llvm.get_cmake_dir())")
 cmake_path(SET llvm_prefix NORMALIZE "${LLVM_DIR}/../../..")
 list(PREPEND CMAKE_PREFIX_PATH "${llvm_prefix}")
 list(PREPEND CMAKE_FIND_ROOT_PATH "${llvm_prefix}")
 find_package(LLVM REQUIRED CONFIG PATHS "${LLVM_DIR}" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
-get_target_property(llvm_library_type LLVMSupport TYPE)
+get_target_property(llvm_library_type LLVMDemangle TYPE)
 if(NOT llvm_library_type STREQUAL "STATIC_LIBRARY")
   message(FATAL_ERROR "orclink needs a static LLVM, which it hides from the process")
 endif()
 target_include_directories(orclink_loader SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 # LLVM's headers must agree with its libraries, which are built without assertions.
 target_compile_definitions(orclink_loader PUBLIC NDEBUG)
-target_link_libraries(orclink_loader PUBLIC LLVMSupport LLVMDemangle)
-# LLVM has no RTTI. Unoptimised code mentions this, but nothing reads it.
-target_link_options(orclink_loader INTERFACE "LINKER:--defsym=_ZTIN4llvm13ErrorInfoBaseE=0")
+target_link_libraries(orclink_loader PUBLIC LLVMDemangle ZLIB::ZLIB zstd::libzstd_static dl pthread)
 install(DIRECTORY "${LLVM_INSTALL_PREFIX}/../licenses/" DESTINATION licenses OPTIONAL)
 
 add_library(orclink_tvm_ffi SHARED IMPORTED)
@@ -44,6 +42,8 @@ foreach(library orclink orclink_core)
   target_link_options(${library} PRIVATE
     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map"
     "LINKER:--as-needed,--gc-sections,-Bsymbolic,-z,defs"
+    # Or ld keeps whatever a shared library also defines, and opening ours binds all that it uses.
+    "LINKER:--exclude-libs,ALL"
     # Exit, fork and thread handlers point into this library.
     "LINKER:-z,nodelete")
   set_target_properties(${library} PROPERTIES LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypedDict, cast
 
-from . import _native
+from . import _functions
 from ._arguments import as_module, as_plain_data
 
 if TYPE_CHECKING:
@@ -32,18 +32,18 @@ def address(module: AnyModule, name: str) -> int:
         KeyError: The module has no such symbol.
         ValueError: It is a thread-local.
     """
-    found: int = _native.address(as_module(module), name)
+    found: int = _functions["Address"](as_module(module), name)
     return found % (1 << 64)
 
 
 def describe(module: AnyModule) -> Description:
     """Say what a module holds and exports, and why it is retained."""
-    return cast(Description, as_plain_data(_native.describe(as_module(module))))
+    return cast(Description, as_plain_data(_functions["Describe"](as_module(module))))
 
 
 def modules() -> list[Description]:
     """Describe every live module, oldest first."""
-    return cast(list[Description], as_plain_data(_native.modules()))
+    return cast(list[Description], as_plain_data(_functions["Modules"]()))
 
 
 class Stats(TypedDict):

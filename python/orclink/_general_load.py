@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import tvm_ffi
 
-from . import _native
+from . import _functions
 from ._arguments import as_libraries, as_symbols
 from ._inputs import Inputs, call_with_objects
 
@@ -30,8 +30,8 @@ def load_any(
     mmap: bool,
 ) -> tvm_ffi.Module:
     others = as_libraries(libraries), name, keep_module_alive, as_symbols(symbols), mmap
-    module: tvm_ffi.Module = call_with_objects(_native.load, objects, *others)
-    if _native.has_only_archives(module):
+    module: tvm_ffi.Module = call_with_objects(_functions["Load"], objects, *others)
+    if _functions["HasOnlyArchives"](module):
         empty = ModuleOfArchives.__new__(ModuleOfArchives)
         empty.__move_handle_from__(module)
         return empty

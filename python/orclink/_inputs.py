@@ -8,7 +8,9 @@ import os
 from collections.abc import Callable, Iterable
 from typing import IO, TypeAlias, TypeVar
 
-from ._native import GZIP_MAGIC, LinkError, import_part, is_packed
+from . import LinkError, _import_part
+
+GZIP_MAGIC = b"\x1f\x8b"
 
 Path: TypeAlias = str | os.PathLike[str]
 File: TypeAlias = Path | bytes | bytearray | memoryview
@@ -71,7 +73,7 @@ def unpack_tars(arguments: list[Argument]) -> list[Argument]:
         if isinstance(argument, dict) or not _is_tar(argument):
             unpacked.append(argument)
             continue
-        unpack = import_part("_tar").unpack  # Importing tarfile takes longer than most loads.
+        unpack = _import_part("_tar").unpack  # Importing tarfile takes longer than most loads.
         name, file = _open(argument)
         with file:
             is_compressed = file.read(2) == GZIP_MAGIC
@@ -89,7 +91,17 @@ def path_text(path: Path | bytes) -> str:
 
 
 def _is_tar(argument: Argument) -> bool:
-    return is_packed(argument[1] if isinstance(argument, tuple) else argument)
+    """Whether it is a tar, or is compressed with gzip."""
+    start: object = argument[1] if isinstance(argument, tuple) else argument
+    if isinstance(start, str) and os.path.isfile(start):
+        try:
+            with open(start, "rb") as file:
+                start = file.read(262)
+        except OSError:  # The loader reports it.
+            return False
+    if not isinstance(start, bytes) or start.startswith((b"\x7fELF", b"!<")):
+        return False
+    return start[257:262] == b"ustar" or start.startswith(GZIP_MAGIC)
 
 
 def _for_call(arguments: list[Argument]) -> object:

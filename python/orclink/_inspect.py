@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _native
+from . import LinkError, _functions
 from ._arguments import as_libraries, as_plain_data, as_symbols
 from ._inputs import Inputs, call_with_objects
 
@@ -94,9 +94,9 @@ def inspect(
     """
     try:
         found = call_with_objects(
-            _native.inspect, objects, as_libraries(libraries), as_symbols(symbols)
+            _functions["Inspect"], objects, as_libraries(libraries), as_symbols(symbols)
         )
-    except _native.LinkError as error:
+    except LinkError as error:
         return Report.of_unreadable_input(error)
     return Report(as_plain_data(found))
 

@@ -6,14 +6,15 @@ import importlib
 import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
 
-from . import _native
+from . import _PACKAGE_DIR, _functions, _with_import_lock
 
 UPSTREAM = "tvm_ffi_orcjit"
 # It holds our package of that name and nothing else, so it can go on PYTHONPATH.
-DROP_IN_DIR = os.path.join(_native.PACKAGE_DIR, "_drop_in")
+DROP_IN_DIR = os.path.join(_PACKAGE_DIR, "_drop_in")
 
-_install = _native.function("Install")
+_install = _functions["Install"]
 # It writes to tvm-ffi's table of global functions, which has no lock but the GIL.
 _install.release_gil = False
 
@@ -32,18 +33,19 @@ def redirect_imports() -> None:
     if sys.modules.get(UPSTREAM) is not None:
         importlib.import_module(UPSTREAM)  # Waits for any thread that is still importing it.
     # Imported now, so that a session has its Python class even if it comes from a global function.
-    if not _is_ours(_import_in_place_of_upstream()):
-        _import_in_place_of_upstream()  # Another thread had found upstream, but not yet listed it.
+    # Without the lock, a slow thread would evict what a quick one has imported.
+    if not _is_ours(_with_import_lock(_import_in_place_of, UPSTREAM)):
+        # Another thread had found upstream, but not yet listed it.
+        _with_import_lock(_import_in_place_of, UPSTREAM)
 
 
-def _import_in_place_of_upstream() -> object:
-    with _native.importing():  # Or a slow thread would evict what a quick one has imported.
-        if _DropInFinder not in sys.meta_path:
-            sys.meta_path.insert(0, _DropInFinder)
-        for name, module in sys.modules.copy().items():
-            if name.partition(".")[0] == UPSTREAM and not _is_ours(module):
-                sys.modules.pop(name, None)
-        return importlib.import_module(UPSTREAM)
+def _import_in_place_of(package: str) -> ModuleType:
+    if _DropInFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _DropInFinder)
+    for name, module in sys.modules.copy().items():
+        if name.partition(".")[0] == package and not _is_ours(module):
+            sys.modules.pop(name, None)
+    return importlib.import_module(package)
 
 
 class _DropInFinder:

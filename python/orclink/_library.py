@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import tvm_ffi
 
-from . import _native
+from . import _functions
 from ._arguments import ModuleOwner, as_libraries, as_symbols
 from ._inputs import Inputs, call_with_objects
 
@@ -28,7 +28,7 @@ class Library(ModuleOwner):
         name: str = "",
         keep_module_alive: bool | None = None,
     ) -> None:
-        self._module = _native.create_library(
+        self._module = _functions["LibraryCreate"](
             as_libraries(libraries), name, keep_module_alive, as_symbols(symbols), mmap
         )
 
@@ -40,7 +40,7 @@ class Library(ModuleOwner):
     def add(self, objects: Inputs) -> None:
         """Read, check and stage objects. Nothing runs, and a failure changes nothing."""
         call_with_objects(
-            lambda arguments: _native.add_to_library(self._module, arguments), objects
+            lambda arguments: _functions["LibraryAdd"](self._module, arguments), objects
         )
 
     def link(self) -> None:
@@ -48,4 +48,4 @@ class Library(ModuleOwner):
 
         A failure discards what was staged and leaves what was linked before working.
         """
-        _native.link_library(self._module)
+        _functions["LibraryLink"](self._module)

@@ -6,7 +6,7 @@ import ctypes
 import operator
 from typing import NamedTuple, SupportsIndex
 
-from . import _native
+from . import _functions
 
 
 class Location(NamedTuple):
@@ -32,7 +32,7 @@ def symbolize(address: SupportsIndex | ctypes.c_void_p) -> Location | None:
     number = operator.index(address)
     if not 0 <= number < 1 << 63:
         return None
-    fields = _native.symbolize(number)
+    fields = _functions["Symbolize"](number)
     if fields is None:
         return None
     module, file, function, offset = fields

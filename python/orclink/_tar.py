@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, cast
 
-from ._native import LinkError
+from . import LinkError
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_MEMBERS = 100_000

@@ -17,11 +17,17 @@
 namespace orclink::capi {
 
 struct Module : NoCopy {
-  explicit Module(load::Options options)
-      : instance(std::make_shared<load::Instance>(std::move(options))) {}
+  struct Instance final : load::Instance {
+    using load::Instance::Instance;
+    std::shared_ptr<void> HoldOwner() override { return owner.lock(); }
+
+    std::weak_ptr<Module> owner;
+  };
+
+  explicit Module(const load::Options& options) : instance(std::make_shared<Instance>(options)) {}
   ~Module() { instance->Unload(); }
 
-  const std::shared_ptr<load::Instance> instance;
+  const std::shared_ptr<Instance> instance;
 };
 
 }  // namespace orclink::capi
@@ -99,8 +105,8 @@ orclink_image* Open(std::span<const orclink_input> inputs, const orclink_options
   }
   auto image = std::make_unique<orclink_image>(
       orclink_image{std::make_shared<Module>(ReadOptions(options))});
-  load::Instance& instance = *image->module->instance;
-  instance.hold_owner = [weak = std::weak_ptr(image->module)] { return weak.lock(); };
+  Module::Instance& instance = *image->module->instance;
+  instance.owner = image->module;
   load::Transaction transaction(instance, load::ReadInputs(sources, /*outlives_call=*/false));
   transaction.Link();
   transaction.Commit();

@@ -8,17 +8,21 @@
 
 namespace orclink::format {
 
+bool IsTar(std::string_view start) { return Slice(start, 257).starts_with("ustar"); }
+
 void RefuseForeignFile(std::string_view start, std::string_view wanted, std::string_view system) {
   using namespace std::string_view_literals;
   const auto starts_with = [&](std::initializer_list<std::string_view> magics) {
     return std::ranges::any_of(magics, [&](auto magic) { return start.starts_with(magic); });
   };
   if (start.empty()) Fail("it is empty");
-  if (Slice(start, 257).starts_with("ustar")) {
-    Fail("it is a tar file; pass the objects in it (Python's orclink.load does)");
+  if (IsTar(start)) {
+    throw Error("it is a tar file; pass the objects in it (Python's orclink.load does)",
+                Error::Kind::kPacked);
   }
   if (starts_with({"\x1f\x8b"})) {
-    Fail("it is compressed with gzip; unpack it (Python's orclink.load does if it is a tar)");
+    throw Error("it is compressed with gzip; unpack it (Python's orclink.load does if it is a tar)",
+                Error::Kind::kPacked);
   }
   if (starts_with({"\x28\xb5\x2f\xfd", "\3757zXZ", "BZh", "\x04\x22\x4d\x18", "PK\x03\x04"})) {
     Fail("it is compressed (zstd, xz, bzip2, lz4 or zip); unpack it first");

@@ -9,4 +9,7 @@ namespace orclink::format {
 [[noreturn]] void RefuseForeignFile(std::string_view start, std::string_view wanted,
                                     std::string_view system);
 
+// A tar starts with a file's name, which may look like any magic number.
+bool IsTar(std::string_view start);
+
 }  // namespace orclink::format

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -22,9 +23,9 @@ struct Definitions;
 
 // A symbol of a finished image.
 struct Definition {
-  const std::string& file() const;
+  std::string_view file() const;
 
-  Name name;
+  Name name;             // A local one has no hash.
   uint64_t address = 0;  // For a thread-local, its offset in the block.
   uint64_t size = 0;     // If the object gave none, the rest of its section.
   const Definitions* image = nullptr;
@@ -38,15 +39,18 @@ struct Definition {
   bool is_thread_local : 1 = false;
 };
 
-// An image's local functions, then its global symbols. They do not point into the input.
+// An image's symbol table. It does not point into the input, and its label and files end with a
+// NUL.
 struct Definitions : NoCopy {
-  std::vector<Definition> list;
-  std::vector<std::string> files;  // In link order, with the archive members that were needed.
-  std::string names;
+  std::span<const Definition> list;  // The local functions, then the global symbols.
+  std::span<const std::string_view>
+      files;                        // In link order, with the archive members that were needed.
+  std::string_view label;           // What the image is called.
+  std::unique_ptr<char[]> storage;  // For those three, unless the caller had room for them.
   std::unique_ptr<format::TlsBlock> thread_locals;  // The caller sets this.
 };
 
-inline const std::string& Definition::file() const { return image->files[file_index]; }
+inline std::string_view Definition::file() const { return image->files[file_index]; }
 
 // Where a name that the module does not define was found.
 struct Import {

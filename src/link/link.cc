@@ -34,8 +34,7 @@ MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
   return layout_.needs;
 }
 
-void Link::Place(AddressRange code, AddressRange data, Definitions& definitions,
-                 uint64_t image_base) {
+void Link::Place(AddressRange code, AddressRange data, uint64_t image_base) {
   AssignAddresses(layout_, sections_, code, data);
   layout_.image_base = image_base != 0 ? image_base : code.begin;
   if (sections_.image_base) sections_.image_base->address = layout_.image_base;
@@ -43,7 +42,10 @@ void Link::Place(AddressRange code, AddressRange data, Definitions& definitions,
     if (!code.Contains(function.address()))
       Fail("the unwind record at ", DescribePlace(record), " is damaged");
   }
-  ListDefinitions(symbols_, definitions);
+}
+
+void Link::List(Definitions& definitions, std::string_view label, std::span<char> spare) {
+  ListDefinitions(symbols_, label, spare, definitions);
   definitions_ = &definitions;
 }
 
@@ -102,15 +104,14 @@ const Definition* Link::Find(Name name) const {
 
 void Link::ForEachImport(ImportVisitor visit) const {
   for (const auto& [symbol, import, deferred] : imports_) {
-    if (symbol->is_referenced)
-      visit(symbol->name.text(), import, !symbol->is_required && !symbol->file);
+    if (symbol->is_referenced) visit(symbol->name, import, !symbol->is_required && !symbol->file);
   }
 }
 
 void Link::ForEachMissingImport(ImportVisitor visit) const {
   for (const Symbol* symbol : symbols_.globals) {
     if (symbol->origin == Symbol::Origin::kNowhere && symbol->is_referenced) {
-      visit(symbol->name.text(), {}, !symbol->is_required);
+      visit(symbol->name, {}, !symbol->is_required);
     }
   }
 }

@@ -11,6 +11,7 @@
 //
 //   Plan          resolves symbols and scans relocations; says how much memory is needed, and where
 //   Place         takes the addresses
+//   List          gives the symbols' addresses
 //   Copy          writes the sections to the caller's buffers, and completes the plan for TLS
 //   Relocate      patches them
 //
@@ -41,8 +42,9 @@ class Link : NoCopy {
   // which gives an image that can be described but must never run.
   MemoryNeeds Plan(FunctionRef<void(const Error&)> report);
   // `image_base` is what image-relative addresses count from, if not the start of the code.
-  void Place(AddressRange code, AddressRange data, Definitions& definitions,
-             uint64_t image_base = 0);
+  void Place(AddressRange code, AddressRange data, uint64_t image_base = 0);
+  // Writes the symbol table: in `spare`, which is aligned to 8 bytes, if it fits there.
+  void List(Definitions& definitions, std::string_view label = "", std::span<char> spare = {});
   // `data` must hold zeros.
   void Copy(char* code, char* data, Copier copy);
   format::TlsPlan& tls_plan() { return tables_.tls_plan; }
@@ -51,11 +53,11 @@ class Link : NoCopy {
   // It may be repeated.
   Initializers Relocate();
 
-  // A global symbol that this link defines. Null before Place.
+  // A global symbol that this link defines. Null before List.
   const Definition* Find(Name name) const;
 
   // Gets a name, where it was found, and whether every reference to it is weak.
-  using ImportVisitor = FunctionRef<void(std::string_view, const Import&, bool)>;
+  using ImportVisitor = FunctionRef<void(Name, const Import&, bool)>;
   void ForEachImport(ImportVisitor visit) const;
   // The names that were found nowhere, likewise.
   void ForEachMissingImport(ImportVisitor visit) const;

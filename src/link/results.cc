@@ -1,5 +1,6 @@
 // What the caller needs to know of an image once it has its addresses.
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "link/diagnostics.h"
@@ -58,6 +59,22 @@ Definition DefinitionOf(const Symbol& symbol, bool is_global) {
   return definition;
 }
 
+// A global one that lost to another definition is still there, and may still be called.
+template <typename Visitor>
+void ForEachLocalFunction(const SymbolTable& symbols, Visitor visit) {
+  for (const InputFile* file : symbols.files) {
+    for (size_t index = 0; index < file->symbols.size(); ++index) {
+      const format::Symbol& entry = file->object->symbols[index];
+      const bool is_global = entry.binding != format::Symbol::Binding::kLocal;
+      if (entry.kind != format::Symbol::Kind::kInSection || !NamesFunction(entry.type, is_global))
+        continue;
+      const Chunk& chunk = file->chunks[entry.section];
+      if (chunk.segment == Segment::kCode && !(is_global && file->symbols[index]->chunk == &chunk))
+        visit(*file, entry);
+    }
+  }
+}
+
 }  // namespace
 
 Initializers ListInitializers(const Sections& sections, const Tables& tables) {
@@ -99,40 +116,52 @@ Initializers ListInitializers(const Sections& sections, const Tables& tables) {
   return result;
 }
 
-void ListDefinitions(SymbolTable& symbols, Definitions& definitions) {
-  std::vector<Definition>& list = definitions.list;
-  list.reserve(symbols.globals.size() + 8);
-  for (const InputFile* file : symbols.files) {
-    definitions.files.push_back(file->object->name);
-    for (size_t index = 0; index < file->symbols.size(); ++index) {
-      const format::Symbol& entry = file->object->symbols[index];
-      const bool is_global = entry.binding != format::Symbol::Binding::kLocal;
-      if (entry.kind != format::Symbol::Kind::kInSection || !NamesFunction(entry.type, is_global))
-        continue;
-      // A global one that lost to another definition is still there, and may still be called.
-      const Chunk& chunk = file->chunks[entry.section];
-      if (chunk.segment != Segment::kCode || (is_global && file->symbols[index]->chunk == &chunk))
-        continue;
-      Symbol symbol{.name = entry.name};
-      symbol.DefineAs(*file, entry);
-      list.push_back(DefinitionOf(symbol, /*is_global=*/false));
-    }
-  }
+void ListDefinitions(SymbolTable& symbols, std::string_view label, std::span<char> spare,
+                     Definitions& definitions) {
+  const std::vector<InputFile*>& files = symbols.files;
+  const bool label_is_file = !files.empty() && label == files.front()->object->name;
+  size_t count = 0;
+  size_t text_size = label_is_file ? 0 : label.size() + 1;
+  for (const InputFile* file : files) text_size += file->object->name.size() + 1;
+  ForEachLocalFunction(symbols, [&](const InputFile&, const format::Symbol& entry) {
+    ++count;
+    text_size += entry.name.size();
+  });
   for (Symbol* symbol : symbols.globals) {
     if (symbol->origin != Symbol::Origin::kObject) continue;
-    symbol->definition = list.size();
-    list.push_back(DefinitionOf(*symbol, /*is_global=*/true));
+    symbol->definition = count++;
+    text_size += symbol->name.text().size();
   }
-  list.shrink_to_fit();
+  const size_t size =
+      count * sizeof(Definition) + files.size() * sizeof(std::string_view) + text_size;
+  if (size > spare.size()) definitions.storage.reset(new char[size]);
 
-  size_t text_size = 0;
-  for (const Definition& definition : list) text_size += definition.name.text().size();
-  definitions.names.reserve(text_size);  // So that it never moves.
-  for (Definition& definition : list) {
-    const char* copy = definitions.names.data() + definitions.names.size();
-    definitions.names += definition.name.text();
-    definition.name = definition.name.MovedTo(copy);
-    definition.image = &definitions;
+  auto* definition =
+      reinterpret_cast<Definition*>(size > spare.size() ? definitions.storage.get() : spare.data());
+  auto* file_name = reinterpret_cast<std::string_view*>(definition + count);
+  char* text = reinterpret_cast<char*>(file_name + files.size());
+  definitions.list = {definition, count};
+  definitions.files = {file_name, files.size()};
+  const auto copy = [&](std::string_view name, bool with_nul) {
+    const char* start = std::exchange(text, std::ranges::copy(name, text).out);
+    if (with_nul) *text++ = '\0';
+    return std::string_view(start, name.size());
+  };
+  const auto add = [&](const Symbol& symbol, bool is_global) {
+    Definition& added = *new (definition++) Definition(DefinitionOf(symbol, is_global));
+    added.name = symbol.name.MovedTo(copy(symbol.name.text(), /*with_nul=*/false).data());
+    added.image = &definitions;
+  };
+  for (const InputFile* file : files)
+    new (file_name++) std::string_view(copy(file->object->name, /*with_nul=*/true));
+  definitions.label = label_is_file ? definitions.files[0] : copy(label, /*with_nul=*/true);
+  ForEachLocalFunction(symbols, [&](const InputFile& file, const format::Symbol& entry) {
+    Symbol symbol{.name = Name::WithoutHash(entry.name)};
+    symbol.DefineAs(file, entry);
+    add(symbol, /*is_global=*/false);
+  });
+  for (const Symbol* symbol : symbols.globals) {
+    if (symbol->origin == Symbol::Origin::kObject) add(*symbol, /*is_global=*/true);
   }
 }
 

@@ -53,19 +53,17 @@ class HintFinder {
         if (entry.kind == format::Symbol::Kind::kUndefined || entry.type == Type::kSection ||
             entry.type == Type::kFile)
           continue;
-        Offer(entry.name, &file->object->name, nullptr,
+        Offer(entry.name, file->object->name, nullptr,
               entry.binding == format::Symbol::Binding::kLocal);
       }
     }
     for (const auto& placed : inputs.archives) {
-      for (const auto& [name, member] : placed.archive->index())
-        Offer(name.text(), nullptr, member);
+      for (const auto& [name, member] : placed.archive->index()) Offer(name.text(), {}, member);
     }
     if (!earlier) return;
-    for (const auto& [name, offer] : earlier->archive_symbols)
-      Offer(name.text(), nullptr, offer.member);
+    for (const auto& [name, offer] : earlier->archive_symbols) Offer(name.text(), {}, offer.member);
     earlier->globals.ForEach(
-        [&](const Definition& known) { Offer(known.name.text(), &known.file(), nullptr); });
+        [&](const Definition& known) { Offer(known.name.text(), known.file(), nullptr); });
   }
 
   std::string For(const Symbol& symbol) const {
@@ -79,7 +77,7 @@ class HintFinder {
     const std::string wanted = Demangled(name);
     if (const Candidate* nearest = FindNearest(name, wanted)) {
       const std::string found =
-          Concat(Printable(nearest->file ? *nearest->file : nearest->member->FullName()),
+          Concat(Printable(nearest->member ? nearest->member->FullName() : nearest->file),
                  " defines ", nearest->demangled);
       if (nearest->is_local) return found + ", but as static";
       const bool one_is_c = (nearest->name == nearest->demangled) != (name == wanted);
@@ -97,12 +95,12 @@ class HintFinder {
   struct Candidate {
     std::string_view name;
     std::string demangled;
-    const std::string* file;  // Null for an archive's member.
+    std::string_view file;  // Empty for an archive's member.
     const format::Archive::Member* member;
     bool is_local;
   };
 
-  void Offer(std::string_view name, const std::string* file, const format::Archive::Member* member,
+  void Offer(std::string_view name, std::string_view file, const format::Archive::Member* member,
              bool is_local = false) {
     candidates_.push_back({name, Demangled(name), file, member, is_local});
   }

@@ -58,6 +58,7 @@ std::shared_ptr<const format::Archive> Environment::AddDefaultLibrary(std::strin
 
 void Environment::OpenLibraries(ExportFilter module_offers) {
   needed_by_libraries = instance_.host().OpenUnlessTheyNeed(module_offers);
+  host_snapshot_ = instance_.host().Snapshot();
 }
 
 Import Environment::Find(Name name, bool is_hidden, bool used_as_thread_local) {
@@ -76,6 +77,10 @@ Import Environment::Find(Name name, bool is_hidden, bool used_as_thread_local) {
   if (is_hidden) return {};
   const link::Definition* definition = Instance::FindIn(modules_, name);
   if (definition && !process.system.IsAllocatorFunction(name)) return FromModule(*definition);
+  if (host_snapshot_ != 0 && !used_as_thread_local) {
+    if (const uint64_t address = instance_.host().FindKnownExport(name, host_snapshot_))
+      return {Import::Source::kHost, address};
+  }
   const Import import = FromHost(instance_.host().Find(name, used_as_thread_local));
   return definition && import.source == Import::Source::kNowhere ? FromModule(*definition) : import;
 }

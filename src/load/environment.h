@@ -31,6 +31,7 @@ class Environment final : public link::Environment {
 
   Instance& instance_;
   const std::vector<Instance*> modules_;
+  uint64_t host_snapshot_ = 0;
 };
 
 }  // namespace orclink::load

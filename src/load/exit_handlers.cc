@@ -83,17 +83,19 @@ void ExitList::WaitWhile(std::unique_lock<std::mutex>& lock, FunctionRef<bool()>
 }
 
 void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument) {
+  ExitList& list = Process::Get().exit_list;
   const bool needs_marker = phase == Phase::kAtExit;
-  if (needs_marker) list_.RemoveUnusedMarkers();
+  if (needs_marker) list.RemoveUnusedMarkers();
   std::list<ExitList::Entry> added = {{function, argument, this, phase}};
-  auto lock = list_.system_.Lock();
-  const uint64_t serial = added.front().serial = ++list_.last_serial_;
-  std::vector<ExitList::MarkerGroup>& groups = list_.groups_;
+  auto lock = list.system_.Lock();
+  const uint64_t serial = added.front().serial = ++list.last_serial_;
+  std::vector<ExitList::MarkerGroup>& groups = list.groups_;
   if (needs_marker && (groups.empty() || groups.back().count == kMarkersPerGroup))
     groups.push_back({std::make_shared<char>()});
   added.front().group = groups.size() - 1;
-  pending_[static_cast<size_t>(phase)].push_back(added.begin());
-  list_.EntriesOf(phase).splice(list_.EntriesOf(phase).end(), added);
+  added.front().position = added.begin();
+  added.front().older = std::exchange(newest_[static_cast<size_t>(phase)], &added.front());
+  list.EntriesOf(phase).splice(list.EntriesOf(phase).end(), added);
   may_have_pending_ = true;
   if (!needs_marker) return;
   ++groups.back().count;
@@ -104,23 +106,25 @@ void ExitHandlers::Add(Phase phase, os::System::Handler function, void* argument
   const auto marker = [](void* first) {
     Process::Get().exit_list.RunAtExit(Phase::kAtExit, AsAddress(first));
   };
-  list_.system_.AtExit(marker, AsPointer(serial), owner);
+  list.system_.AtExit(marker, AsPointer(serial), owner);
 }
 
 void ExitHandlers::Cancel(Phase phase, size_t count) {
-  const auto lock = list_.system_.Lock();
-  for (; count > 0 && !pending_[static_cast<size_t>(phase)].empty(); --count) TakeNewest(phase);
+  ExitList& list = Process::Get().exit_list;
+  const auto lock = list.system_.Lock();
+  for (; count > 0 && newest_[static_cast<size_t>(phase)]; --count) TakeNewest(phase);
 }
 
 bool ExitHandlers::RunAtUnload() {
-  if (!may_have_pending_) return !list_.is_exiting_;
-  auto lock = list_.system_.Lock();
+  ExitList& list = Process::Get().exit_list;
+  if (!may_have_pending_) return !list.is_exiting_;
+  auto lock = list.system_.Lock();
   // Exit may be running one of this module's handlers on another thread.
-  list_.WaitWhile(lock, [&] { return !running_exit && list_.module_running_at_exit_ == this; });
-  ++list_.unloads_running_;
+  list.WaitWhile(lock, [&] { return !running_exit && list.module_running_at_exit_ == this; });
+  ++list.unloads_running_;
   ++own_unloads;
-  for (size_t phase = 0; phase < pending_.size();) {
-    if (pending_[phase++].empty()) continue;
+  for (size_t phase = 0; phase < newest_.size();) {
+    if (!newest_[phase++]) continue;
     const ExitList::Entry entry = TakeNewest(static_cast<Phase>(phase - 1));
     lock.unlock();
     entry.function(entry.argument);
@@ -128,17 +132,18 @@ bool ExitHandlers::RunAtUnload() {
     phase = 0;  // It may have added one to an earlier phase.
   }
   may_have_pending_ = false;
-  --list_.unloads_running_;
+  --list.unloads_running_;
   --own_unloads;
-  return !list_.is_exiting_;
+  return !list.is_exiting_;
 }
 
 ExitList::Entry ExitHandlers::TakeNewest(Phase phase) {
-  auto& pending = pending_[static_cast<size_t>(phase)];
-  const ExitList::Entry entry = *pending.back();
-  list_.EntriesOf(phase).erase(pending.back());
-  pending.pop_back();
-  if (phase == Phase::kAtExit) --list_.groups_[entry.group].pending;
+  ExitList& list = Process::Get().exit_list;
+  ExitList::Entry*& newest = newest_[static_cast<size_t>(phase)];
+  const ExitList::Entry entry = *newest;
+  newest = entry.older;
+  list.EntriesOf(phase).erase(entry.position);
+  if (phase == Phase::kAtExit) --list.groups_[entry.group].pending;
   return entry;
 }
 

@@ -39,6 +39,8 @@ class ExitList : NoCopy {
     Phase phase = Phase::kAtExit;
     uint64_t serial = 0;
     size_t group = 0;
+    std::list<Entry>::iterator position;
+    Entry* older = nullptr;  // Of the same module and phase.
   };
   // Markers that were registered one after another, under one owner, and can be removed together.
   struct MarkerGroup {
@@ -71,10 +73,6 @@ class ExitHandlers : NoCopy {
  public:
   using Phase = ExitList::Phase;
 
-  explicit ExitHandlers(ExitList& list) : list_(list) {}
-  // A thread-local that a destructor made outlives the unload, and may add handlers when it goes.
-  ~ExitHandlers() { RunAtUnload(); }
-
   // If memory runs out, it throws and changes nothing.
   void Add(Phase phase, os::System::Handler function, void* argument);
   // Removes the newest `count` of a phase without running them.
@@ -92,8 +90,7 @@ class ExitHandlers : NoCopy {
 
   ExitList::Entry TakeNewest(Phase phase);
 
-  ExitList& list_;
-  std::array<std::vector<std::list<ExitList::Entry>::iterator>, 3> pending_;
+  std::array<ExitList::Entry*, 3> newest_ = {};  // For each phase.
   bool may_have_pending_ = false;
 };
 

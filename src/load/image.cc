@@ -23,7 +23,7 @@ void Image::Register() {
     process.system.TellProfiler(ListFunctions());
   }
   entry.code = memory.code;
-  entry.label = label.c_str();
+  entry.label = definitions.label.data();
   entry.symbols = definitions.list.data();
   entry.symbol_count = definitions.list.size();
   const auto lock = process.system.Lock();
@@ -32,6 +32,13 @@ void Image::Register() {
   is_registered = true;
   process.code_bytes += code_bytes;
   process.data_bytes += memory.data.size();
+}
+
+const link::Definition* Image::FindGlobal(Name name) const {
+  for (const link::Definition& symbol : definitions.list) {
+    if (symbol.name == name && symbol.is_global) return &symbol;
+  }
+  return nullptr;
 }
 
 std::vector<os::NamedCode> Image::ListFunctions() const {

@@ -17,14 +17,16 @@ struct Image : NoCopy {
   // Lists it for tracebacks, and for a profiler that wants it. Do this before its code runs.
   void Register();
 
+  // It looks at each symbol in turn.
+  const link::Definition* FindGlobal(Name name) const;
   std::vector<os::NamedCode> ListFunctions() const;
 
   Arena::Allocation memory;
   link::Definitions definitions;
   std::unique_ptr<os::DebugRegistration> debugger;
-  std::string label;
   ImageEntry entry;
-  uint64_t code_bytes = 0;  // Those of its pages that it uses.
+  std::unique_ptr<Image> earlier;  // Of the same instance.
+  uint32_t code_bytes = 0;         // Those of its pages that it uses.
   bool is_registered = false;
 };
 

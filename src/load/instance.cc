@@ -9,15 +9,65 @@
 
 namespace orclink::load {
 
-Instance::Instance(Options options)
-    : options_(std::move(options)), exit_handlers_(Process::Get().exit_list) {
-  if (!options_.arena) options_.arena = Process::Get().arena;
-  for (Instance* named : options_.modules) {
-    module_references_.push_back(named->KeepLoaded());
-    std::ranges::copy(named->host_->libraries, std::back_inserter(options_.libraries));
+Instance::Instance(const Options& options) {
+  os::System& system = Process::Get().system;
+  if (!options.name.empty() || !options.modules.empty() || options.find_symbol || options.grows ||
+      options.arena) {
+    extras_.reset(new Extras{.options = options});
+    if (options.grows) extras_->growth = std::make_unique<Growth>(globals_);
   }
-  host_ = Process::Get().system.NameLibraries(std::exchange(options_.libraries, {}));
-  if (options_.grows) growth_ = std::make_unique<Growth>(globals_);
+  if (!extras_) {
+    host_ = system.NameLibraries(options.libraries);
+    return;
+  }
+  std::vector<std::string> words = std::exchange(extras_->options.libraries, {});
+  for (Instance* named : options.modules) {
+    extras_->module_references.push_back(named->KeepLoaded());
+    std::ranges::copy(named->host_->libraries, std::back_inserter(words));
+  }
+  host_ = system.NameLibraries(words);
+}
+
+// A library's images go in a loop, where recursion would overflow the stack.
+Instance::~Instance() {
+  exit_handlers_.RunAtUnload();  // A thread-local may have outlived the unload, and added some.
+  while (newest_image_) newest_image_ = std::move(newest_image_->earlier);
+}
+
+const Options& Instance::options() const {
+  return extras_ ? extras_->options : Process::Get().default_options;
+}
+
+bool Instance::NeedsIndex(const Image& image) const {
+  constexpr size_t kMostSearchedInTurn = 16;
+  return growth() || image.definitions.list.size() > kMostSearchedInTurn;
+}
+
+void Instance::Adopt(std::unique_ptr<Image>&& image) {
+  if (NeedsIndex(*image)) {
+    globals_.ReserveMore(std::ranges::count_if(
+        image->definitions.list, [](const auto& symbol) { return symbol.is_global; }));
+  }
+  const auto lock = Process::Get().system.Lock();
+  under_construction_ = image.get();
+  image->earlier = std::move(newest_image_);
+  newest_image_ = std::move(image);
+}
+
+void Instance::Publish(const Image& image) {
+  if (NeedsIndex(image)) {
+    for (const link::Definition& definition : image.definitions.list) {
+      if (definition.is_global) globals_.Insert(definition);
+    }
+  } else {
+    searches_image_.store(true, std::memory_order_release);
+  }
+  under_construction_ = nullptr;
+}
+
+const link::Definition* Instance::Find(Name name) const {
+  return searches_image_.load(std::memory_order_acquire) ? newest_image_->FindGlobal(name)
+                                                         : globals_.Find(name);
 }
 
 // A long chain of modules is dropped in a loop, where recursion would overflow the stack.
@@ -42,11 +92,12 @@ void Instance::Unload() {
 void Instance::Retain(const std::string& reason) {
   if (is_retained_) return;
   Process& process = Process::Get();
-  std::shared_ptr<void> owner = hold_owner();
+  std::shared_ptr<void> owner = HoldOwner();
+  auto copy = std::make_unique<const std::string>(reason);
   {
     const auto lock = process.system.Lock();
     if (is_retained_) return;
-    retained_because_ = reason;
+    retained_because_ = std::move(copy);
     is_retained_ = true;
   }
   process.KeepUntilExit(std::move(owner));
@@ -56,9 +107,10 @@ void Instance::Retain(const std::string& reason) {
 // Breadth first, as a shared library's dependencies are searched.
 std::vector<Instance*> Instance::ListModules() const {
   std::vector<Instance*> modules;
+  if (!extras_) return modules;
   std::unordered_set<Instance*> seen;
   for (size_t next = 0; next <= modules.size(); ++next) {
-    for (Instance* named : (next == 0 ? this : modules[next - 1])->options_.modules) {
+    for (Instance* named : (next == 0 ? this : modules[next - 1])->options().modules) {
       if (seen.insert(named).second) modules.push_back(named);
     }
   }
@@ -75,9 +127,12 @@ const link::Definition* Instance::FindIn(std::span<Instance* const> modules, Nam
 
 Instance::Description Instance::Describe() const {
   const auto lock = Process::Get().system.Lock();
-  Description description{images_.empty() ? options_.name : images_.front()->label,
-                          retained_because_};
-  for (const auto& image : images_) description.images.push_back(image.get());
+  Description description{options().name, retained_because_ ? *retained_because_ : ""};
+  for (const Image* image = newest_image_.get(); image; image = image->earlier.get())
+    description.images.push_back(image);
+  std::ranges::reverse(description.images);
+  if (description.name.empty() && newest_image_)
+    description.name = description.images.front()->definitions.label;
   return description;
 }
 
@@ -96,19 +151,17 @@ std::shared_ptr<void> Instance::KeepLoaded() {
     std::shared_ptr<void> instance;
     std::shared_ptr<void> owner;
   };
-  return std::make_shared<References>(References{shared_from_this(), hold_owner()});
+  return std::make_shared<References>(References{shared_from_this(), HoldOwner()});
 }
 
 std::optional<uint64_t> Instance::FindDefinition(std::string_view text, bool skip_own) {
   const Name name(text);
   const link::Definition* found = skip_own ? nullptr : Find(name);
   if (const Image* image = under_construction_; image && !skip_own) {
-    for (const link::Definition& own : image->definitions.list) {
-      if (own.is_global && own.name == name) found = &own;
-    }
+    if (const link::Definition* own = image->FindGlobal(name)) found = own;
   }
   if (!found || found->is_hidden) {
-    if (const auto address = options_.find_symbol ? options_.find_symbol(name) : std::nullopt)
+    if (const auto address = options().find_symbol ? options().find_symbol(name) : std::nullopt)
       return address;
     found = FindIn(ListModules(), name);
   }

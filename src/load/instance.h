@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -12,28 +11,18 @@
 #include "load/exit_handlers.h"
 #include "load/image.h"
 #include "load/link_queue.h"
+#include "load/options.h"
 #include "support/concurrent_index.h"
 
 namespace orclink::load {
 
-class Instance;
-
-struct Options {
-  std::string name;
-  std::vector<std::string> libraries;
-  // Other modules whose definitions this one may use. They are loaded for as long as it is.
-  std::vector<Instance*> modules;
-  // The caller's addresses. It may be empty, and is kept for as long as the module's code can run.
-  std::function<std::optional<uint64_t>(Name)> find_symbol;
-  bool grows = false;
-  std::shared_ptr<Arena> arena;  // Null for the process's.
-};
-
 // One module's presence in the process: its images, what they depend on, and whatever their code
-// has registered with the C library. Its owner is the object that the user holds.
-class Instance final : public os::ModuleServices, public std::enable_shared_from_this<Instance> {
+// has registered with the C library. Its owner is the object that the user holds. A process may
+// hold thousands, so what few of them need is allocated apart.
+class Instance : public os::ModuleServices, public std::enable_shared_from_this<Instance> {
  public:
-  explicit Instance(Options options);
+  explicit Instance(const Options& options);
+  virtual ~Instance();
 
   // Runs the destructors. The memory goes with the last reference to this.
   void Unload();
@@ -42,7 +31,7 @@ class Instance final : public os::ModuleServices, public std::enable_shared_from
   bool is_retained() const { return is_retained_; }
 
   // A global symbol of a finished link, hidden or not. It takes no lock.
-  const link::Definition* Find(Name name) const { return globals_.Find(name); }
+  const link::Definition* Find(Name name) const;
   // The modules that this one names, and those that they name, in the order of search.
   std::vector<Instance*> ListModules() const;
   // The first visible definition among them.
@@ -60,12 +49,13 @@ class Instance final : public os::ModuleServices, public std::enable_shared_from
   std::optional<uint64_t> FindDefinition(std::string_view name, bool skip_own) override;
   os::HostScope& host() override { return *host_; }
 
-  const Options& options() const { return options_; }
+  // Without `libraries`, which host() has.
+  const Options& options() const;
   // Null unless it grows.
-  LinkQueue* queue() { return growth_ ? &growth_->queue : nullptr; }
+  LinkQueue* queue() { return growth() ? &growth()->queue : nullptr; }
 
-  // Gives a reference to the owner, which is null once that is being destroyed.
-  std::function<std::shared_ptr<void>()> hold_owner;
+  // A reference to the owner, which is null once that is being destroyed.
+  virtual std::shared_ptr<void> HoldOwner() { return nullptr; }
   // The owner sets this if the module's code can reach a table that has no lock.
   std::atomic<bool> may_register = false;
 
@@ -86,18 +76,31 @@ class Instance final : public os::ModuleServices, public std::enable_shared_from
     ~ModuleReferences();
   };
 
+  // For a module that has any option but `libraries`.
+  struct Extras {
+    ModuleReferences module_references;
+    Options options;
+    std::unique_ptr<Growth> growth;
+  };
+
+  Growth* growth() const { return extras_ ? extras_->growth.get() : nullptr; }
+  // If it throws, the image is left with the caller.
+  void Adopt(std::unique_ptr<Image>&& image);
+  void Publish(const Image& image);
+  bool NeedsIndex(const Image& image) const;
+
+  std::atomic<bool> is_retained_ = false;
+  // Its one image is published, and has so few symbols that they are searched in turn.
+  std::atomic<bool> searches_image_ = false;
   // These are destroyed in reverse, so what the module depends on goes after it.
-  ModuleReferences module_references_;
-  Options options_;
-  std::unique_ptr<os::HostScope> host_;
-  std::vector<std::unique_ptr<Image>> images_;  // Under the lock.
+  std::unique_ptr<Extras> extras_;
+  std::shared_ptr<os::HostScope> host_;
+  std::unique_ptr<Image> newest_image_;  // Under the lock.
   ConcurrentIndex<link::Definition> globals_;
-  std::unique_ptr<Growth> growth_;
   ExitHandlers exit_handlers_;
 
   std::atomic<const Image*> under_construction_ = nullptr;
-  std::atomic<bool> is_retained_ = false;
-  std::string retained_because_;  // Under the lock.
+  std::unique_ptr<const std::string> retained_because_;  // Under the lock.
 };
 
 }  // namespace orclink::load

@@ -17,6 +17,7 @@ Process::Process()
     : system(os::System::Create([this] { ResumeInForkedChild(); })),
       arena(std::make_shared<Arena>(system, Arena::kDefaultRegionSize,
                                     Arena::EmptyRegions::kKeepOne)),
+      default_options(),
       exit_list(system) {
   instance_ = this;
   for (const auto& list : {system.ListBuiltins(), ListNarrowFloatHelpers()}) {
@@ -56,8 +57,9 @@ std::optional<LoadedFunction> Process::FindFunction(uint64_t address) {
   const link::Definition* function =
       entry == images_by_code_end.end() ? nullptr : entry->second->entry.FunctionAt(address);
   if (!function) return std::nullopt;
-  const LoadedFunction raw{entry->second->label, function->file(),
-                           std::string(function->name.text()), address - function->address};
+  const LoadedFunction raw{std::string(entry->second->definitions.label),
+                           std::string(function->file()), std::string(function->name.text()),
+                           address - function->address};
   lock.unlock();
   return LoadedFunction{Printable(raw.module), Printable(raw.file), Demangled(raw.name),
                         raw.offset};

@@ -19,6 +19,7 @@
 #include "format/archive.h"
 #include "load/exit_handlers.h"
 #include "load/memory/arena.h"
+#include "load/options.h"
 #include "os/os.h"
 
 namespace orclink::load {
@@ -55,6 +56,7 @@ class Process : NoCopy {
 
   os::System& system;
   const std::shared_ptr<Arena> arena;
+  const Options default_options;
   ExitList exit_list;
   NameTable<os::Builtin> builtins;  // Complete before the first load.
   std::map<uint64_t, const Image*> images_by_code_end;

@@ -34,12 +34,13 @@ void MoveBytes(const Buffer& input, std::string_view content, char* output) {
 
 Transaction::Transaction(Instance& instance, format::Inputs inputs)
     : instance_(instance),
+      label_(instance.options().name.empty() ? inputs.Label() : instance.options().name),
       environment_(instance),
       link_(Process::Get().system.format(), Prepare(std::move(inputs)), environment_,
-            instance.growth_ ? &instance.growth_->earlier : nullptr) {}
+            instance.growth() ? &instance.growth()->earlier : nullptr) {}
 
 Transaction::~Transaction() {
-  if (instance_.growth_) instance_.under_construction_ = nullptr;
+  if (instance_.growth()) instance_.under_construction_ = nullptr;
   for (size_t index = 0; index < kDestructorPhases.size(); ++index) {
     if (unfinished_destructors_[index] > 0)
       instance_.exit_handlers_.Cancel(kDestructorPhases[index], unfinished_destructors_[index]);
@@ -48,13 +49,12 @@ Transaction::~Transaction() {
 
 // The static libraries among `libraries` come after the objects, as on a linker's command line.
 format::Inputs Transaction::Prepare(format::Inputs inputs) {
-  image_.label = instance_.options_.name.empty() ? inputs.Label() : instance_.options_.name;
   // A library's first link has indexed them for the later ones.
-  const bool has_linked = instance_.growth_ && instance_.growth_->last_code != 0;
-  if (instance_.host_->archives.empty() || has_linked) return inputs;
+  const bool has_linked = instance_.growth() && instance_.growth()->last_code != 0;
+  if (instance_.host().archives.empty() || has_linked) return inputs;
   std::vector<Source> sources;
-  for (const std::string& path : instance_.host_->archives) sources.push_back({path});
-  inputs.Append(ReadInputs(sources, /*outlives_call=*/instance_.options_.grows));
+  for (const std::string& path : instance_.host().archives) sources.push_back({path});
+  inputs.Append(ReadInputs(sources, /*outlives_call=*/instance_.options().grows));
   return inputs;
 }
 
@@ -68,12 +68,16 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
       report(reported.emplace(named(error)));
       reported.reset();
     }));
-    link_.Place(image_.memory.code, image_.memory.data, image_.definitions,
-                image_.memory.space().image_base);
+    const AddressRange code = image_.memory.code;
+    link_.Place(code, image_.memory.data, image_.memory.space().image_base);
+    // The rest of the last page is paid for, and usually holds a kernel's symbol table.
+    const uint64_t used = AlignUp(link_.layout().needs.code_size, 8);
+    link_.List(image_.definitions, label_,
+               {AsPointer(code.begin + used), image_.code_bytes - used});
     link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin),
                [&](const link::Chunk& chunk) { CopySection(chunk); });
     os::HostScope& host = instance_.host();
-    host.exports.clear();
+    if (!host.exports.empty()) host.exports.clear();  // Other threads may share an empty one.
     for (const std::string& name : environment_.needed_by_libraries) {
       const link::Definition* own = link_.Find(Name(name));
       if (own)
@@ -82,7 +86,7 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
     }
     if (!link_.tls_plan().empty()) {
       image_.definitions.thread_locals = Process::Get().system.CreateThreadLocals(
-          link_.tls_plan(), host, instance_.options_.grows);
+          link_.tls_plan(), host, instance_.options().grows);
     }
     initializers_ = link_.Relocate();
     if (!is_needed_by_libraries()) return ProtectAndAddFrames();
@@ -105,12 +109,13 @@ void Transaction::Allocate(const link::MemoryNeeds& needs) {
   if (request.code_size > kMaxCodeSize)
     Fail("its ", link_.unwind_records().size(),
          " functions are more than an unwind table can hold");
-  if (const auto& growth = instance_.growth_) {
+  if (auto* growth = instance_.growth()) {
     request.grows = true;
     request.earlier_code = growth->last_code;
     request.preferred = growth->reach;
   }
-  instance_.options_.arena->Allocate(request, image_.memory);
+  (instance_.options().arena ? instance_.options().arena : Process::Get().arena)
+      ->Allocate(request, image_.memory);
   image_.memory.maps_files = needs.maps_files;
   if (image_.code_bytes >= kMiB)
     image_.memory.space().Prefault(
@@ -181,11 +186,7 @@ void Transaction::Adopt() {
       ++unfinished_destructors_[index];
     }
   }
-  instance_.globals_.ReserveMore(std::ranges::count_if(
-      image_.definitions.list, [](const auto& symbol) { return symbol.is_global; }));
-  const auto lock = system.Lock();
-  instance_.images_.push_back(std::move(unadopted_));
-  instance_.under_construction_ = &image_;
+  instance_.Adopt(std::move(unadopted_));
 }
 
 void Transaction::TellDebugger() {
@@ -226,7 +227,7 @@ void Transaction::Construct() {
 }
 
 void Transaction::Publish() {
-  if (const auto& growth = instance_.growth_) {
+  if (auto* growth = instance_.growth()) {
     link_.AddTo(growth->earlier);
     const uint64_t code = growth->last_code = image_.memory.code.begin;
     const uint64_t near_end = std::max(
@@ -235,10 +236,7 @@ void Transaction::Publish() {
     if (!growth->reach.Contains(code)) growth->reach = AddressRange::Everything();
     growth->reach = growth->reach.Intersect(WithinReachOf(code)).Intersect(WithinReachOf(near_end));
   }
-  for (const link::Definition& definition : image_.definitions.list) {
-    if (definition.is_global) instance_.globals_.Insert(definition);
-  }
-  instance_.under_construction_ = nullptr;
+  instance_.Publish(image_);
   ++Process::Get().finished_links;
 }
 

@@ -30,7 +30,7 @@ class Transaction : NoCopy {
   // For a symbol of this link, or of an earlier one.
   const link::Definition* Find(Name name) const;
 
-  const std::string& label() const { return image_.label; }
+  const std::string& label() const { return label_; }
   const link::Link& link() const { return link_; }
   const Image& image() const { return image_; }
   const link::Initializers& initializers() const { return initializers_; }
@@ -45,6 +45,7 @@ class Transaction : NoCopy {
   void TellDebugger();
 
   Instance& instance_;
+  const std::string label_;
   std::unique_ptr<Image> unadopted_ = std::make_unique<Image>();
   Image& image_ = *unadopted_;
   Environment environment_;

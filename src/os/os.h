@@ -159,6 +159,10 @@ class HostScope : NoCopy {
   virtual void OpenBoundTo(std::span<const Export> exports, FunctionRef<void()> finish_module) = 0;
 
   virtual std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) = 0;
+  // A quick Find of a named library's ordinary symbol, or 0 if it cannot tell. It is as good as of
+  // the moment when Snapshot was called, which a link does once.
+  virtual uint64_t Snapshot() const { return 0; }
+  virtual uint64_t FindKnownExport(Name /*name*/, uint64_t /*snapshot*/) const { return 0; }
   // True if an open named library refers to a name that `filter` accepts.
   virtual bool LibrariesReferTo(NameFilter filter) const = 0;
   // True if a shared library that was named before `archives[index]` defines the name.
@@ -270,8 +274,9 @@ class System : NoCopy {
   // Without `everything`, it does no more than a load can afford.
   virtual void ReleaseDropped(bool /*everything*/) {}
 
-  // `words` are paths, sonames and linker options. It checks that each exists.
-  virtual std::unique_ptr<HostScope> NameLibraries(std::span<const std::string> words) = 0;
+  // `words` are paths, sonames and linker options. It checks that each exists. Modules may share a
+  // scope that will never change.
+  virtual std::shared_ptr<HostScope> NameLibraries(std::span<const std::string> words) = 0;
   // Searches only what every module may use: this library's own dependencies.
   virtual std::optional<uint64_t> FindInRuntimes(Name name) = 0;
   // An open library that defines `name` whether or not it is in scope, or "". Slow.

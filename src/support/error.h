@@ -12,7 +12,13 @@ namespace orclink {
 
 class Error : public std::runtime_error {
  public:
-  enum class Kind : uint8_t { kLink, kUndefinedSymbol, kNoSuchFile, kOutOfMemory };
+  enum class Kind : uint8_t {
+    kLink,
+    kUndefinedSymbol,
+    kNoSuchFile,
+    kOutOfMemory,
+    kPacked,  // An input is a tar, or is compressed with gzip. A caller may unpack it.
+  };
 
   explicit Error(const std::string& message, Kind kind = Kind::kLink)
       : std::runtime_error(message), kind_(kind) {}

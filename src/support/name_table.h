@@ -16,6 +16,8 @@ class Name {
   Name() = default;
   Name(std::string_view text)  // NOLINT(google-explicit-constructor)
       : Name(text.data(), text.size(), std::hash<std::string_view>()(text)) {}
+  // For a name that no table will hold.
+  static Name WithoutHash(std::string_view text) { return {text.data(), text.size(), 0}; }
 
   std::string_view text() const { return {data_, size_}; }
   uint32_t hash() const { return hash_; }

@@ -24,10 +24,10 @@ Description DescribeInstance(const load::Instance& instance) {
   Description result{.name = Printable(name)};
   if (instance.is_retained()) result.retained_because = retained_because;
   for (const load::Image* image : images) {
-    for (const std::string& file : image->definitions.files)
+    for (const std::string_view file : image->definitions.files)
       result.files.push_back(Printable(file));
     for (const link::Definition& symbol : image->definitions.list) {
-      if (instance.Find(symbol.name) != &symbol) continue;  // It is local, or its link failed.
+      if (!symbol.is_global || instance.Find(symbol.name) != &symbol) continue;  // Its link failed.
       result.symbols.push_back(Printable(symbol.name.text()));
       if (const auto function = tvmffi::ExportedName(symbol))
         result.functions.push_back(Printable(*function));
@@ -112,11 +112,7 @@ Description Describe(const tvm::ffi::Module& module) {
 }
 
 std::vector<Description> Modules() {
-  std::vector<std::shared_ptr<load::Instance>> instances;
-  {
-    const auto lock = Process::Get().system.Lock();
-    instances.assign(Process::Get().live_modules.begin(), Process::Get().live_modules.end());
-  }
+  const auto instances = LoadedModule::ListInstances();
   std::vector<Description> descriptions;
   descriptions.reserve(instances.size());
   for (const auto& instance : instances) descriptions.push_back(DescribeInstance(*instance));
@@ -126,7 +122,7 @@ std::vector<Description> Modules() {
 Stats GetStats() {
   Process& process = Process::Get();
   const auto lock = process.system.Lock();
-  return {std::ssize(process.live_modules), process.retained_modules, process.finished_links,
+  return {process.live_modules, process.retained_modules, process.finished_links,
           process.code_bytes, process.data_bytes};
 }
 

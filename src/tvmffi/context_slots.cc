@@ -66,7 +66,7 @@ bool CanHoldPointer(const link::Definition* slot) {
 ContextSlots FindContextSlots(const load::Transaction& transaction, bool grows, void* module) {
   using Provider = ContextSlot::Provider;
   os::System& system = Process::Get().system;
-  const std::vector<link::Definition>& definitions = transaction.image().definitions.list;
+  const std::span<const link::Definition> definitions = transaction.image().definitions.list;
   ContextSlots slots;
   // Many kernels have no variables, and so no slots.
   if (!grows &&

@@ -77,6 +77,23 @@ void LoadPacked(PackedArgs given, Any* result) {
   *result = LoadedModule::Load(Request(objects, libraries, name, keep, symbols, mmap));
 }
 
+// (object, name, keep_module_alive, mmap, word...), for Python's `load`, which spares an array.
+// Returns None, having done nothing, if Python must convert an argument or unpack the file.
+void LoadIfUsualPacked(PackedArgs given, Any* result) {
+  const auto [object, name, keep, mmap] =
+      Unpack<4>(given.Slice(0, std::min(given.size(), 4)), 4, "orclink.LoadIfUsual");
+  Request request(object, nullptr, name, keep, nullptr, mmap);
+  if (request.sources.size() != 1 || request.sources[0].name.find('\0') != std::string::npos)
+    return;
+  request.options.libraries.reserve(given.size() - 4);
+  for (int index = 4; index < given.size(); ++index) {
+    const std::optional<String> word = given[index].try_cast<String>();
+    if (!word || request.options.libraries.emplace_back(*word).find('\0') != std::string::npos)
+      return;
+  }
+  if (auto module = LoadedModule::LoadIfObject(std::move(request))) *result = std::move(*module);
+}
+
 void CreateLibraryPacked(PackedArgs given, Any* result) {
   const auto [libraries, name, keep, symbols, mmap] = Unpack<5>(given, 3, "orclink.LibraryCreate");
   *result =
@@ -97,6 +114,7 @@ void RegisterGlobalFunctions() {
     Function::SetGlobal(name, Function::FromTyped(function, name));
   };
   Function::SetGlobal("orclink.Load", Function::FromPacked(LoadPacked));
+  Function::SetGlobal("orclink.LoadIfUsual", Function::FromPacked(LoadIfUsualPacked));
   Function::SetGlobal("orclink.LibraryCreate", Function::FromPacked(CreateLibraryPacked));
   Function::SetGlobal("orclink.Inspect", Function::FromPacked(InspectPacked));
   define("orclink.LibraryAdd", [](const Module& library, AnyView objects) {

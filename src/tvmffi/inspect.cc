@@ -86,7 +86,8 @@ Record Describe(const load::Transaction& transaction, load::Instance& instance,
                                     .is_code = is_code});
     if (name) exports.push_back(Printable(*name));
   }
-  const auto add_import = [&](std::string_view name, const link::Import& import, bool is_weak) {
+  const auto add_import = [&](Name symbol, const link::Import& import, bool is_weak) {
+    const std::string_view name = symbol.text();
     imports.push_back(Record{{"name", Demangled(name)},
                              {"symbol", Printable(name)},
                              {"library", SupplierOf(name, import, instance)},

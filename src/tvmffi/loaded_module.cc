@@ -3,6 +3,7 @@
 #include <tvm/ffi/cast.h>
 #include <tvm/ffi/memory.h>
 
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
@@ -64,15 +65,30 @@ std::optional<std::string_view> ExportedName(const link::Definition& symbol) {
 }
 
 Module LoadedModule::Load(Request&& request) {
-  return CallLoader(request.subject(), [&] {
-    format::Inputs inputs = request.Read(/*outlives_call=*/false);
-    const ObjectPtr<LoadedModule> module = Create(request);
-    module->has_only_archives_ = inputs.objects.empty() && !inputs.archives.empty();
-    Module root = module->LinkAndStart(std::move(inputs));
-    if (request.keep_module_alive == true && root.get() != module.get())
-      Process::Get().KeepUntilExit(std::make_shared<Module>(root));
-    return root;
+  return CallLoader(request.subject(),
+                    [&] { return LoadInputs(request, request.Read(/*outlives_call=*/false)); });
+}
+
+std::optional<Module> LoadedModule::LoadIfObject(Request&& request) {
+  return CallLoader(request.subject(), [&]() -> std::optional<Module> {
+    format::Inputs inputs;
+    try {
+      inputs = request.Read(/*outlives_call=*/false);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::kPacked) throw;
+    }
+    if (inputs.objects.empty()) return std::nullopt;
+    return LoadInputs(request, std::move(inputs));
   });
+}
+
+Module LoadedModule::LoadInputs(Request& request, format::Inputs inputs) {
+  const ObjectPtr<LoadedModule> module = Create(request);
+  module->has_only_archives_ = inputs.objects.empty() && !inputs.archives.empty();
+  Module root = module->LinkAndStart(std::move(inputs));
+  if (request.keep_module_alive == true && root.get() != module.get())
+    Process::Get().KeepUntilExit(std::make_shared<Module>(root));
+  return root;
 }
 
 Module LoadedModule::CreateLibrary(Request&& request) {
@@ -109,26 +125,43 @@ std::vector<LoadedModule*> LoadedModule::FindUnder(const Module& root) {
 
 ObjectPtr<LoadedModule> LoadedModule::Create(Request& request) {
   ObjectPtr<LoadedModule> module = tvm::ffi::make_object<LoadedModule>(request);
-  // Keeping the pages would not do: __tvm_ffi__library_ctx is a raw pointer to the module.
-  module->instance_->hold_owner = [weak = tvm::ffi::WeakObjectPtr<LoadedModule>(module)] {
-    return std::make_shared<ObjectPtr<LoadedModule>>(weak.lock());
-  };
+  module->instance_->owner = module;
   return module;
+}
+
+// Keeping the pages would not do: __tvm_ffi__library_ctx is a raw pointer to the module.
+std::shared_ptr<void> ModuleInstance::HoldOwner() {
+  return std::make_shared<ObjectPtr<LoadedModule>>(owner.lock());
 }
 
 LoadedModule::LoadedModule(Request& request)
     : keep_alive_(request.keep_module_alive),
       mmap_(request.mmap),
-      instance_(std::make_shared<load::Instance>(request.options)) {
+      instance_(std::make_shared<ModuleInstance>(request.options)) {
   Process& process = Process::Get();
+  imports_ = process.no_imports;
   const auto lock = process.system.Lock();
-  listing_ = process.live_modules.insert(process.live_modules.end(), instance_);
+  older_ = std::exchange(process.newest_module, this);
+  if (older_) older_->newer_ = this;
+  ++process.live_modules;
 }
 
 LoadedModule::~LoadedModule() {
   instance_->Unload();
+  Process& process = Process::Get();
+  const auto lock = process.system.Lock();
+  (newer_ ? newer_->older_ : process.newest_module) = older_;
+  if (older_) older_->newer_ = newer_;
+  --process.live_modules;
+}
+
+std::vector<std::shared_ptr<load::Instance>> LoadedModule::ListInstances() {
+  std::vector<std::shared_ptr<load::Instance>> instances;
   const auto lock = Process::Get().system.Lock();
-  Process::Get().live_modules.erase(listing_);
+  for (const LoadedModule* module = Process::Get().newest_module; module; module = module->older_)
+    instances.push_back(module->instance_);
+  std::ranges::reverse(instances);
+  return instances;
 }
 
 void LoadedModule::Add(Request&& request) {
@@ -192,8 +225,15 @@ int LoadedModule::GetPropertyMask() const {
 
 TVMFFISafeCallType LoadedModule::FindExport(std::string_view prefix, const String& name) {
   LinkStaged();
-  const link::Definition* symbol =
-      instance_->Find(Name(Concat(prefix, std::string_view(name.data(), name.size()))));
+  const std::string_view text(name.data(), name.size());
+  std::array<char, 256> joined;  // Allocating would be a third of a lookup.
+  const link::Definition* symbol = nullptr;
+  if (prefix.size() + text.size() <= joined.size()) {
+    std::ranges::copy(text, std::ranges::copy(prefix, joined.data()).out);
+    symbol = instance_->Find(Name({joined.data(), prefix.size() + text.size()}));
+  } else {
+    symbol = instance_->Find(Name(Concat(prefix, text)));
+  }
   return symbol && symbol->is_code && !symbol->is_hidden
              ? AsPointer<TVMFFISafeCallType>(symbol->address)
              : nullptr;

@@ -3,7 +3,6 @@
 #include <tvm/ffi/c_api.h>
 #include <tvm/ffi/extra/module.h>
 
-#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,17 +17,31 @@ namespace orclink::tvmffi {
 // documentation are left out.
 std::optional<std::string_view> ExportedName(const link::Definition& symbol);
 
+class LoadedModule;
+
+// It may outlive its module.
+struct ModuleInstance final : load::Instance {
+  using Instance::Instance;
+  std::shared_ptr<void> HoldOwner() override;
+
+  tvm::ffi::WeakObjectPtr<LoadedModule> owner;
+};
+
 // The owner of a load::Instance, as a TVM-FFI module.
 class LoadedModule final : public tvm::ffi::ModuleObj {
  public:
   // A module of just these objects. Returns the root of their import tree, if they have one.
   static tvm::ffi::Module Load(Request&& request);
+  // The same, unless the one source is a tar, a compressed file or an archive.
+  static std::optional<tvm::ffi::Module> LoadIfObject(Request&& request);
   // A module that can grow, with these objects staged.
   static tvm::ffi::Module CreateLibrary(Request&& request);
   // Null if the module is not one of ours.
   static LoadedModule* From(const tvm::ffi::Module& module);
   // Ours among the module and all that it imports, nearest first. It throws if there is none.
   static std::vector<LoadedModule*> FindUnder(const tvm::ffi::Module& root);
+  // Those of all live modules, oldest first.
+  static std::vector<std::shared_ptr<load::Instance>> ListInstances();
 
   explicit LoadedModule(Request& request);
   ~LoadedModule();
@@ -54,6 +67,7 @@ class LoadedModule final : public tvm::ffi::ModuleObj {
 
  private:
   static tvm::ffi::ObjectPtr<LoadedModule> Create(Request& request);
+  static tvm::ffi::Module LoadInputs(Request& request, format::Inputs inputs);
   tvm::ffi::Module LinkAndStart(format::Inputs inputs);
   TVMFFISafeCallType FindExport(std::string_view prefix, const tvm::ffi::String& name);
   tvm::ffi::Optional<tvm::ffi::String> CallTextGetter(std::string_view prefix,
@@ -61,9 +75,10 @@ class LoadedModule final : public tvm::ffi::ModuleObj {
 
   const std::optional<bool> keep_alive_;
   const bool mmap_;
-  const std::shared_ptr<load::Instance> instance_;
-  std::list<std::shared_ptr<load::Instance>>::iterator listing_;
   std::atomic<bool> has_only_archives_ = false;
+  const std::shared_ptr<ModuleInstance> instance_;
+  LoadedModule* older_ = nullptr;  // These two list the live modules, under the lock.
+  LoadedModule* newer_ = nullptr;
 };
 
 }  // namespace orclink::tvmffi

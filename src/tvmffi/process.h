@@ -6,12 +6,11 @@
 // load::Instance as a tvm::ffi::Module, and does these things around each load::Transaction.
 #pragma once
 
+#include <tvm/ffi/container/array.h>
 #include <tvm/ffi/function.h>
 
 #include <array>
 #include <atomic>
-#include <list>
-#include <memory>
 #include <string>
 
 #include "load/instance.h"
@@ -19,15 +18,20 @@
 
 namespace orclink::tvmffi {
 
+class LoadedModule;
+
 // What this layer's modules share, besides what the loader's do.
 class Process : public load::Process {
  public:
   Process();
   static Process& Get() { return static_cast<Process&>(load::Process::Get()); }
 
-  std::list<std::shared_ptr<load::Instance>> live_modules;  // Oldest first.
-  NameTable<bool> harmless_names;                           // See retention.h.
-  uint64_t registering_thread = 0;                          // See registration_lock.h.
+  LoadedModule* newest_module = nullptr;
+  int64_t live_modules = 0;
+  // Every module starts with this one, since an empty array of its own would take 128 bytes.
+  const tvm::ffi::Array<tvm::ffi::Any> no_imports;
+  NameTable<bool> harmless_names;   // See retention.h.
+  uint64_t registering_thread = 0;  // See registration_lock.h.
 
   // See context_slots.cc. TVM has six such slots. Further names share a stub that only raises.
   struct ContextStub {

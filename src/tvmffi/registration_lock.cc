@@ -23,7 +23,7 @@ RegistrationLock::RegistrationLock(load::Instance& instance, const load::Transac
   bool imports_one = std::ranges::any_of(
       instance.options().modules, [](const auto* module) { return module->may_register.load(); });
   transaction.link().ForEachImport(
-      [&](std::string_view name, const link::Import&, bool) { imports_one |= Registers(name); });
+      [&](Name name, const link::Import&, bool) { imports_one |= Registers(name.text()); });
   if (imports_one) instance.may_register = true;
   if (transaction.initializers().constructors.empty() ||
       !(instance.may_register || instance.host().LibrariesReferTo(

@@ -41,13 +41,14 @@ constexpr std::string_view kHarmlessNames =
     "_cudaLibraryGetGlobal _cudaLibraryGetKernel _cudaLibraryLoadData _cudaLibraryUnload "
     "_cudaOccupancyMaxActiveBlocksPerMultiprocessor _cudaSetDevice";
 
-bool IsHarmless(std::string_view name, const link::Import& import) {
+bool IsHarmless(Name symbol, const link::Import& import) {
   Process& process = Process::Get();
   if (import.source == link::Import::Source::kCaller ||
       import.source == link::Import::Source::kModule)
     return false;
-  name = process.system.format().WithoutVersion(name);
-  if (import.is_compiler_helper || process.harmless_names.Find(name)) return true;
+  if (import.is_compiler_helper || process.harmless_names.Find(symbol)) return true;
+  const std::string_view name = process.system.format().WithoutVersion(symbol.text());
+  if (name.size() < symbol.text().size() && process.harmless_names.Find(name)) return true;
   if (import.source == link::Import::Source::kBuiltin) return false;
   std::string_view scalar =
       name.starts_with("_ZGV") ? name.substr(name.rfind('_') + 1) : name;  // libmvec's
@@ -74,8 +75,8 @@ NameTable<bool> ListHarmlessNames() {
 std::vector<std::string_view> ListUnsafeNames(const link::Link& link, const ContextSlots& slots,
                                               size_t most) {
   std::vector<std::string_view> names;
-  link.ForEachImport([&](std::string_view name, const link::Import& import, bool /*is_weak*/) {
-    if (names.size() < most && !IsHarmless(name, import)) names.push_back(name);
+  link.ForEachImport([&](Name name, const link::Import& import, bool /*is_weak*/) {
+    if (names.size() < most && !IsHarmless(name, import)) names.push_back(name.text());
   });
   for (const ContextSlot& slot : slots) {
     if (names.size() < most && !Process::Get().harmless_names.Find(slot.name))

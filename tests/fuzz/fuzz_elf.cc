@@ -34,7 +34,8 @@ void LinkInBuffers(const format::Format& format, std::string_view files) {
   const AddressRange code{4 * kGiB, 4 * kGiB + needs.code_size};
   const uint64_t data_start = AlignUp(code.end, needs.data_alignment);
   link::Definitions definitions;
-  link.Place(code, {data_start, data_start + needs.data_size}, definitions);
+  link.Place(code, {data_start, data_start + needs.data_size});
+  link.List(definitions);
   std::vector<char> code_bytes(std::max<uint64_t>(needs.code_size, 1));
   std::vector<char> data_bytes(needs.data_size);
   link.Copy(code_bytes.data(), data_bytes.data(),

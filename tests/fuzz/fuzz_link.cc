@@ -26,14 +26,13 @@ void LinkAll(std::string_view bytes) {
   const load::LoaderCall call;
   const std::vector<std::string_view> links = SplitAt(bytes, kNextLink);
   const auto instance = std::make_shared<load::Instance>(load::Options{.grows = links.size() > 1});
-  instance->hold_owner = [] { return nullptr; };
   for (const std::string_view files : links) {
     Refused([&] {
       load::Transaction transaction(*instance,
                                     ReadFiles(load::Process::Get().system.format(), files));
       transaction.Link();
       std::ranges::for_each(transaction.image().definitions.list, UseDefinition);
-      transaction.link().ForEachImport([](std::string_view name, auto&&...) { Touch(name); });
+      transaction.link().ForEachImport([](Name name, auto&&...) { Touch(name.text()); });
       transaction.Commit();
       transaction.Publish();
     });

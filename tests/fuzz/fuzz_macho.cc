@@ -36,8 +36,9 @@ void LinkMachO(std::string_view bytes) {
   const uint64_t code_start = 4 * kGiB;
   const uint64_t data_start = AlignUp(code_start + needs.code_size, needs.data_alignment);
   link::Definitions definitions;
-  link.Place({code_start, code_start + needs.code_size}, {data_start, data_start + needs.data_size},
-             definitions);
+  link.Place({code_start, code_start + needs.code_size},
+             {data_start, data_start + needs.data_size});
+  link.List(definitions);
   std::vector<char> code(std::max<uint64_t>(needs.code_size, 1));
   std::vector<char> data(needs.data_size);
   link.Copy(code.data(), data.data(),

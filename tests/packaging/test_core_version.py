@@ -11,15 +11,15 @@ from packaging.requirements import Requirement
 
 
 def test_the_check_agrees_with_pip():
-    from orclink import _native
+    from orclink import _REQUIRED_CORE, _is_supported_core
 
-    assert f'dependencies = ["{_native.REQUIRED_CORE}"]' in (ROOT / "pyproject.toml").read_text()
-    allowed = Requirement(_native.REQUIRED_CORE).specifier
+    assert f'dependencies = ["{_REQUIRED_CORE}"]' in (ROOT / "pyproject.toml").read_text()
+    allowed = Requirement(_REQUIRED_CORE).specifier
     releases = ["0.0.0", "0.1", "0.1.2", "0.1.14", "0.1.15", "0.1.16", "0.1.100", "0.2.0", "1.1.16"]
     suffixes = ["", "rc1", ".dev3", ".dev3+g1a.d2", "+cu.13", ".post0", ".post1", ".post12"]
     for version in map("".join, itertools.product(releases, suffixes)):
         expected = allowed.contains(version, prereleases=True)
-        assert _native.is_supported_core(version) == expected, version
+        assert _is_supported_core(version) == expected, version
 
 
 @pytest.mark.fresh_process

@@ -44,6 +44,9 @@ uint16_t MachineOfExtendedHeader(std::string_view start) {
 }  // namespace
 
 void CoffFormat::CheckStart(std::string_view start) const {
+  if (IsTar(start) && ReadAs<uint16_t>(start.data()) != kMachineAmd64 &&
+      !start.starts_with(kExtendedMagic))
+    RefuseForeignFile(start, "COFF", "Windows");
   if (start.starts_with("MZ")) {
     Fail(
         "it is a DLL or an executable, not a relocatable object; open a DLL with "

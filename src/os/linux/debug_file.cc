@@ -5,9 +5,8 @@
 // As in ld, the objects' debug sections are joined by name and then relocated. Nothing has checked
 // them, and damage here must not fail a load that would succeed without a debugger, so whatever
 // makes no sense is left out.
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/Compression.h>
-#include <llvm/Support/Error.h>
+#include <zlib.h>
+#include <zstd.h>
 
 #include <algorithm>
 #include <map>
@@ -29,7 +28,6 @@ constexpr size_t kMostDebugSectionNames = 100;  // DWARF has about twenty.
 // Undoes -gz: an ELF compression header, or in a .zdebug section "ZLIB" and a big-endian size.
 std::optional<std::string> Unpack(std::string_view name, const Elf64_Shdr& section,
                                   std::string_view bytes) {
-  namespace compression = llvm::compression;
   Elf64_Chdr header{.ch_type = ELFCOMPRESS_ZLIB};
   if (section.sh_flags & SHF_COMPRESSED) {
     if (bytes.size() >= sizeof(header)) header = ReadAs<Elf64_Chdr>(bytes.data());
@@ -40,15 +38,18 @@ std::optional<std::string> Unpack(std::string_view name, const Elf64_Shdr& secti
   } else {
     return std::string(bytes);
   }
-  const auto format =
-      header.ch_type == ELFCOMPRESS_ZLIB ? compression::Format::Zlib : compression::Format::Zstd;
-  llvm::SmallVector<uint8_t, 0> unpacked;
-  if (header.ch_size > kLargestUnpackedSection || compression::getReasonIfUnsupported(format) ||
-      llvm::errorToBool(compression::decompress(format, llvm::arrayRefFromStringRef(bytes),
-                                                unpacked, header.ch_size))) {
+  if (header.ch_size > kLargestUnpackedSection) return std::nullopt;
+  // Not filled, since a damaged header may claim far more than the content holds.
+  const std::unique_ptr<char[]> unpacked(new char[header.ch_size]);
+  uLongf size = header.ch_size;
+  if (header.ch_type != ELFCOMPRESS_ZLIB) {
+    size = ZSTD_decompress(unpacked.get(), size, bytes.data(), bytes.size());
+    if (ZSTD_isError(size)) return std::nullopt;
+  } else if (uncompress(reinterpret_cast<Bytef*>(unpacked.get()), &size,
+                        reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != Z_OK) {
     return std::nullopt;
   }
-  return llvm::toStringRef(unpacked).str();
+  return std::string(unpacked.get(), size);
 }
 
 // gdb cannot find our thread-local blocks, and would show another library's bytes as the variable.

@@ -4,10 +4,12 @@
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <exception>
-#include <filesystem>
 
 #include "os/linux/system.h"
 
@@ -40,8 +42,23 @@ std::optional<uint64_t> FindNonsharedFunction(std::string_view name) {
 
 }  // namespace
 
-std::unique_ptr<HostScope> LinuxSystem::NameLibraries(std::span<const std::string> words) {
-  return std::make_unique<LinuxScope>(words);
+std::shared_ptr<HostScope> LinuxSystem::NameLibraries(std::span<const std::string> words) {
+  {
+    const auto lock = Lock();
+    for (const std::shared_ptr<HostScope>& known : fixed_scopes_) {
+      if (known && std::ranges::equal(known->libraries, words)) return known;
+    }
+  }
+  const auto named = std::make_shared<LinuxScope>(words);
+  if (named->IsFixedBy(words)) {
+    const auto lock = Lock();
+    fixed_scopes_[fixed_scope_count_++ % fixed_scopes_.size()] = named;
+  }
+  return named;
+}
+
+bool LinuxScope::IsFixedBy(std::span<const std::string> words) const {
+  return search_.unopened.empty() && archives.empty() && std::ranges::equal(libraries, words);
 }
 
 LinuxScope::LinuxScope(std::span<const std::string> words) : search_(words) {
@@ -101,15 +118,20 @@ void LinuxScope::Open(CarrierPlan plan) {
   search_.unopened.clear();
 }
 
+uint64_t LinuxScope::Snapshot() const {
+  return search_.shared.empty() || !search_.unopened.empty() ? 0 : CountFilesOpened();
+}
+
+uint64_t LinuxScope::FindKnownExport(Name name, uint64_t snapshot) const {
+  return Scope().FindIfSoleDefinition(name, search_.shared, snapshot).value_or(0);
+}
+
 std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local) {
   // dlsym would allocate the variable dynamically, and glibc could then no longer move it to static
   // TLS for an initial-exec reference.
   if (used_as_thread_local && HasThreadLocal(name.text()))
     return HostSymbol{.is_thread_local = true};
   const bool all_are_open = !search_.shared.empty() && search_.unopened.empty();
-  if (const auto address =
-          all_are_open ? Scope().FindIfSoleDefinition(name, search_.shared) : std::nullopt)
-    return HostSymbol{*address};
   auto [plain, version] = SplitVersion(name.text());
   if (plain.size() < name.text().size()) name = plain;
   const NamedLibrary* supplier = nullptr;
@@ -255,8 +277,8 @@ std::string LinuxScope::SupplierOf(std::string_view name) {
 std::string LinuxSystem::NameFileHolding(uint64_t address) {
   const std::optional<LoadedFile> file = FileHolding(address);
   if (!file || *file->path) return file ? file->path : "";
-  std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored);
+  std::array<char, PATH_MAX> path{};
+  return readlink("/proc/self/exe", path.data(), path.size() - 1) > 0 ? path.data() : "";
 }
 
 }  // namespace orclink::os

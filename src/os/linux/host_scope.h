@@ -21,9 +21,15 @@ class LinuxScope final : public HostScope {
   std::vector<std::string> OpenUnlessTheyNeed(NameFilter module_defines) override;
   void OpenBoundTo(std::span<const Export> offered, FunctionRef<void()> finish_module) override;
   std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) override;
+  uint64_t Snapshot() const override;
+  uint64_t FindKnownExport(Name name, uint64_t snapshot) const override;
   bool LibrariesReferTo(NameFilter filter) const override;
   bool IsDefinedBeforeArchive(size_t index, std::string_view name) const override;
   std::string SupplierOf(std::string_view name) override;
+
+  // True if each word is the name of an open library, so that nothing here will change, and the
+  // same words will always mean the same.
+  bool IsFixedBy(std::span<const std::string> words) const;
 
   // What dlsym(RTLD_NEXT) finds from the module: all but the global scope.
   std::optional<HostSymbol> FindAfterModule(Name name, std::string_view version) const;

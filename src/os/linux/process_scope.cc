@@ -62,12 +62,11 @@ std::optional<uint64_t> ProcessScope::FindInRuntimes(Name name) {
 }
 
 std::optional<uint64_t> ProcessScope::FindIfSoleDefinition(
-    Name name, std::span<const NamedLibrary* const> libraries) const {
+    Name name, std::span<const NamedLibrary* const> libraries, uint64_t opened) const {
   constexpr uint32_t kUsesWorthASearch = 4;  // A search of every file costs about as much.
   const Hit* hit = exports_.Find(name);
   if (!hit || std::ranges::count(libraries, hit->library, &NamedLibrary::handle) == 0)
     return std::nullopt;
-  const uint64_t opened = CountFilesOpened();
   if (hit->sole_at == opened) return hit->address;
   if (hit->files_opened.exchange(opened) != opened) hit->uses = 0;
   if (++hit->uses != kUsesWorthASearch) return std::nullopt;

@@ -37,8 +37,10 @@ class ProcessScope : NoCopy {
 
   // dlsym is slow to fail, and a named library's symbols are seldom global. While no other open
   // file defines a name, the global scope cannot supply it, and need not be searched.
-  std::optional<uint64_t> FindIfSoleDefinition(
-      Name name, std::span<const NamedLibrary* const> libraries) const;
+  // `opened` is a recent CountFilesOpened.
+  std::optional<uint64_t> FindIfSoleDefinition(Name name,
+                                               std::span<const NamedLibrary* const> libraries,
+                                               uint64_t opened) const;
   void RememberExport(Name name, const NamedLibrary& library, uint64_t address);
 
   // Null unless it is open, by us or by anyone. It then stays open.

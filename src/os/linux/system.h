@@ -43,7 +43,7 @@ class LinuxSystem final : public PosixSystem {
   // carrier.cc
   void ReleaseDropped(bool everything) override;
   // host_scope.cc
-  std::unique_ptr<HostScope> NameLibraries(std::span<const std::string> words) override;
+  std::shared_ptr<HostScope> NameLibraries(std::span<const std::string> words) override;
   std::string NameFileHolding(uint64_t address) override;
   // thread_locals.cc
   std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan, HostScope& host,
@@ -85,6 +85,8 @@ class LinuxSystem final : public PosixSystem {
 
  private:
   const format::elf::ElfFormat format_{HostMachine()};
+  std::array<std::shared_ptr<HostScope>, 8> fixed_scopes_;  // The latest ones, under the lock.
+  size_t fixed_scope_count_ = 0;
 };
 
 }  // namespace orclink::os

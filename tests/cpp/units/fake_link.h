@@ -198,8 +198,8 @@ class Linker {
   }
   void Run(const EarlierLinks* earlier = nullptr) {
     Plan(earlier);
-    link->Place({kCodeBase, kCodeBase + needs.code_size}, {kDataBase, kDataBase + needs.data_size},
-                definitions);
+    link->Place({kCodeBase, kCodeBase + needs.code_size}, {kDataBase, kDataBase + needs.data_size});
+    link->List(definitions);
     code.assign(needs.code_size, '?');
     data.assign(needs.data_size, '\0');
     link->Copy(code.data(), data.data(),
@@ -216,6 +216,9 @@ class Linker {
     }
   }
 
+  std::vector<std::string> Files() const {
+    return {definitions.files.begin(), definitions.files.end()};
+  }
   const Definition& operator[](std::string_view name) const {
     const Definition* found = link->Find(name);
     if (!found) Fail("the link does not define ", name);

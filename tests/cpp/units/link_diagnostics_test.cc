@@ -52,7 +52,7 @@ TEST(Diagnostics, ALinkGoesOnIfTheReportReturns) {
   std::vector<std::string> reports;
   link.Plan([&](const Error& error) { reports.emplace_back(Split(error.what(), '\n').first); });
   link.ForEachMissingImport(
-      [&](std::string_view name, const Import&, bool) { reports.emplace_back(name); });
+      [&](Name name, const Import&, bool) { reports.emplace_back(name.text()); });
   EXPECT_EQ(reports,
             (std::vector<std::string>{"1 duplicate symbol", "1 undefined symbol", "absent"}));
 }

@@ -138,7 +138,7 @@ TEST(Archives, GiveOnlyTheMembersThatAreNeededInTheirOwnOrder) {
       .AddArchive("lib.a", {File("g.o").Function("g"), File("idle.o").Function("idle"),
                             File("f.o").Function("f").Refers(kCall, "g")});
   linker.Add(File("last.o")).Run();
-  EXPECT_EQ(linker.definitions.files, (Names{"user.o", "lib.a(g.o)", "lib.a(f.o)", "last.o"}));
+  EXPECT_EQ(linker.Files(), (Names{"user.o", "lib.a(g.o)", "lib.a(f.o)", "last.o"}));
   EXPECT_EQ(linker.Relative("f"), linker["g"].address);
 }
 
@@ -155,7 +155,7 @@ TEST(Archives, MayComeInAnyOrderAndTheFirstDefinitionWins) {
 TEST(Archives, WholeOneGivesEveryMember) {
   Linker linker;
   linker.AddArchive("lib.a", {File("f.o").Function("f"), File("empty.o")}, /*whole=*/true).Run();
-  EXPECT_EQ(linker.definitions.files, (Names{"lib.a(f.o)", "lib.a(empty.o)"}));
+  EXPECT_EQ(linker.Files(), (Names{"lib.a(f.o)", "lib.a(empty.o)"}));
 }
 
 TEST(Archives, AreNotSearchedForWeakOrSuppliedNames) {
@@ -167,7 +167,7 @@ TEST(Archives, AreNotSearchedForWeakOrSuppliedNames) {
       .AddArchive("lib.a", {File("a.o").Function("weak"), File("b.o").Function("supplied"),
                             File("c.o").Function("hosts")})
       .Run();
-  EXPECT_EQ(linker.definitions.files, (Names{"user.o", "lib.a(c.o)"}));
+  EXPECT_EQ(linker.Files(), (Names{"user.o", "lib.a(c.o)"}));
 }
 
 TEST(Archives, CommonSymbolPullsInOnlyAnInitialisedVariable) {
@@ -177,7 +177,7 @@ TEST(Archives, CommonSymbolPullsInOnlyAnInitialisedVariable) {
       .AddArchive("lib.a", {File("x.o").Variable("x"), File("y.o").Common("y", 8),
                             File("z.o").Function("z")})
       .Run();
-  EXPECT_EQ(linker.definitions.files, (Names{"user.o", "lib.a(x.o)"}));
+  EXPECT_EQ(linker.Files(), (Names{"user.o", "lib.a(x.o)"}));
 }
 
 TEST(Archives, HelpersComeAfterTheHost) {
@@ -187,7 +187,7 @@ TEST(Archives, HelpersComeAfterTheHost) {
   linker.SetHelpers(
       {File("a.o").Function("hosts"), File("b.o").Variable("helper").Refers(kPointer, "abort")});
   linker.Add(UserOf("hosts").Refers(kPointer, "helper")).Run();
-  EXPECT_EQ(linker.definitions.files, (Names{"user.o", "helpers.a(b.o)"}));
+  EXPECT_EQ(linker.Files(), (Names{"user.o", "helpers.a(b.o)"}));
   EXPECT_EQ(linker.Pointer("helper"), kFarAway + 8);
 }
 

@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterator
 
 import tvm_ffi
+from orclink import LinkError, _functions
 from orclink._inputs import Inputs, Path, call_with_objects
-from orclink._native import LinkError, function
 
 from . import _cxx_runtime, _ffi_api
 
 # SessionLoadModule with a choice of keep_module_alive.
-_session_load = function("SessionLoad")
+_session_load = _functions["SessionLoad"]
 
 
 @tvm_ffi.register_error("orclink.UndefinedSymbolError")

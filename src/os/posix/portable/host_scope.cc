@@ -112,8 +112,8 @@ class DlopenScope final : public HostScope {
 
 }  // namespace
 
-std::unique_ptr<HostScope> PortableSystem::NameLibraries(std::span<const std::string> words) {
-  return std::make_unique<DlopenScope>(words);
+std::shared_ptr<HostScope> PortableSystem::NameLibraries(std::span<const std::string> words) {
+  return std::make_shared<DlopenScope>(words);
 }
 
 std::optional<uint64_t> PortableSystem::FindInRuntimes(Name name) {
