@@ -17,6 +17,10 @@ int64_t GreatestValue(const cpu::Operand& operand) {
   return (int64_t{1} << (operand.bits - (operand.range == cpu::Range::kSigned))) - 1;
 }
 
+bool Is(const cpu::Operand& operand, const cpu::Operand& kind) {
+  return std::memcmp(&operand, &kind, sizeof(operand)) == 0;
+}
+
 // `problem` is null if the value is out of range.
 [[noreturn, gnu::cold]] void ExplainFailedFixup(const Chunk& chunk, const Fixup& fixup,
                                                 int64_t value, const char* problem,
@@ -53,6 +57,8 @@ void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
                  const cpu::Cpu& cpu) {
   constexpr uint64_t kAdrpPage = 4 * kKiB;
   static constexpr cpu::Operand kCommonest = cpu::DataOperand(cpu::Origin::kPlace, 4);
+  static constexpr cpu::Operand kLargeModelOffset = cpu::DataOperand(cpu::Origin::kGot, 8);
+  const uint64_t got = tables.got.chunk.address;
   const uint64_t start = chunk.address;
   char* const bytes = chunk.output;
   uint64_t subtrahend = 0;
@@ -66,9 +72,12 @@ void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
     const uint64_t place = start + fixup.offset;
     char* output = bytes + fixup.offset;
     const auto distance = static_cast<int64_t>(target - place);
-    if (std::memcmp(&operand, &kCommonest, sizeof(operand)) == 0 &&
-        distance == static_cast<int32_t>(distance)) {
+    if (Is(operand, kCommonest) && distance == static_cast<int32_t>(distance)) {
       WriteAs(output, static_cast<int32_t>(distance));
+      continue;
+    }
+    if (Is(operand, kLargeModelOffset)) {
+      WriteAs(output, target - got);
       continue;
     }
     const auto value = static_cast<int64_t>([&] {
@@ -79,9 +88,9 @@ void ApplyFixups(const Chunk& chunk, const Layout& layout, const Tables& tables,
         case cpu::Origin::kPlacePage:
           return AlignDown(target, kAdrpPage) - AlignDown(place, kAdrpPage);
         case cpu::Origin::kGot:
-          return target - tables.got.chunk.address;
+          return target - got;
         case cpu::Origin::kGotPage:
-          return target - AlignDown(tables.got.chunk.address, kAdrpPage);
+          return target - AlignDown(got, kAdrpPage);
         case cpu::Origin::kImage:
           return target - layout.image_base;
         case cpu::Origin::kSection:

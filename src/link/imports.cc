@@ -143,6 +143,7 @@ void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
   for (Symbol* symbol : symbols.globals) {
     symbol->target =
         symbol->chunk ? symbol->chunk->start() + symbol->value : Absolute(symbol->value);
+    symbol->is_checked = symbol->origin == Symbol::Origin::kObject && !symbol->is_thread_local;
     if (symbol->is_indirect()) {
       symbol->target = tables.AddIndirectFunction(symbol->target, environment.lazy_resolver);
     } else if (symbol->origin == Symbol::Origin::kLinker) {

@@ -39,8 +39,7 @@ struct Definition {
   bool is_thread_local : 1 = false;
 };
 
-// An image's symbol table. It does not point into the input, and its label and files end with a
-// NUL.
+// An image's symbol table. It does not point into the input.
 struct Definitions : NoCopy {
   std::span<const Definition> list;  // The local functions, then the global symbols.
   std::span<const std::string_view>

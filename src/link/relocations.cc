@@ -37,12 +37,13 @@ class Scanner {
     } catch (const Error& error) {
       throw error.After(Printable(file.object->name), ": ");
     }
+    if (relocations_.empty()) return;
     Fixup* const first = allocator_.Reserve<Fixup>(relocations_.size());
     Fixup* next = first;
     const bool is_function_array = IsFunctionArray(chunk);
     for (const Relocation& relocation : std::span(relocations_)) {
       const Target known =
-          is_function_array ? Target() : KnownTarget(relocation, file.symbols[relocation.symbol]);
+          is_function_array ? Target() : KnownTarget(relocation, SymbolAt(file, relocation.symbol));
       if (known.base) [[likely]] {
         new (next++) Fixup{&relocation.type->operand, known + relocation.addend, relocation.offset};
       } else if (relocation.type->referent != Referent::kNothing) {
@@ -78,6 +79,7 @@ class Scanner {
     if (type.referent == Referent::kCall && is_inside) return symbol->target;
     if (type.referent == Referent::kCall && symbol->stub != Symbol::kNone)
       return {&tables_.stubs.chunk, symbol->stub};
+    if (type.referent == Referent::kGot) return tables_.got.chunk.start();
     if (type.referent == Referent::kGotEntry && symbol->got_entry != Symbol::kNone)
       return {&tables_.got.chunk, symbol->got_entry};
     return {};
@@ -85,7 +87,10 @@ class Scanner {
 
   // Null for a local symbol whose section is not linked.
   Symbol* SymbolAt(const InputFile& file, uint32_t index) {
-    if (file.symbols[index]) return file.symbols[index];
+    return file.symbols[index] ? file.symbols[index] : AddLocalSymbol(file, index);
+  }
+
+  [[gnu::noinline]] Symbol* AddLocalSymbol(const InputFile& file, uint32_t index) {
     const format::Symbol& entry = file.object->symbols[index];
     if (entry.kind == format::Symbol::Kind::kInSection && !file.IsLinked(entry.section))
       return nullptr;
@@ -94,6 +99,7 @@ class Scanner {
     symbol.target = symbol.chunk ? symbol.chunk->start() + symbol.value : Absolute(symbol.value);
     if (symbol.is_indirect())
       symbol.target = tables_.AddIndirectFunction(symbol.target, environment_.lazy_resolver);
+    symbol.is_checked = !symbol.is_thread_local;
     return file.symbols[index] = &symbol;
   }
 

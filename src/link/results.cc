@@ -85,9 +85,10 @@ Initializers ListInitializers(const Sections& sections, const Tables& tables) {
     if (role == Role::kConstructors || role == Role::kDestructors || role == Role::kCallbacks)
       arrays.push_back(chunk);
   }
-  std::ranges::stable_sort(arrays, {}, [](const Chunk* array) {
+  const auto rank = [](const Chunk* array) {
     return std::pair(array->input->priority, array->input->suffix());
-  });
+  };
+  if (!std::ranges::is_sorted(arrays, {}, rank)) std::ranges::stable_sort(arrays, {}, rank);
 
   Initializers result;
   if (sections.init_function) result.constructors.push_back(sections.init_function->address);
@@ -121,8 +122,8 @@ void ListDefinitions(SymbolTable& symbols, std::string_view label, std::span<cha
   const std::vector<InputFile*>& files = symbols.files;
   const bool label_is_file = !files.empty() && label == files.front()->object->name;
   size_t count = 0;
-  size_t text_size = label_is_file ? 0 : label.size() + 1;
-  for (const InputFile* file : files) text_size += file->object->name.size() + 1;
+  size_t text_size = label_is_file ? 0 : label.size();
+  for (const InputFile* file : files) text_size += file->object->name.size();
   ForEachLocalFunction(symbols, [&](const InputFile&, const format::Symbol& entry) {
     ++count;
     text_size += entry.name.size();
@@ -142,19 +143,16 @@ void ListDefinitions(SymbolTable& symbols, std::string_view label, std::span<cha
   char* text = reinterpret_cast<char*>(file_name + files.size());
   definitions.list = {definition, count};
   definitions.files = {file_name, files.size()};
-  const auto copy = [&](std::string_view name, bool with_nul) {
-    const char* start = std::exchange(text, std::ranges::copy(name, text).out);
-    if (with_nul) *text++ = '\0';
-    return std::string_view(start, name.size());
+  const auto copy = [&](std::string_view name) {
+    return std::string_view(std::exchange(text, std::ranges::copy(name, text).out), name.size());
   };
   const auto add = [&](const Symbol& symbol, bool is_global) {
     Definition& added = *new (definition++) Definition(DefinitionOf(symbol, is_global));
-    added.name = symbol.name.MovedTo(copy(symbol.name.text(), /*with_nul=*/false).data());
+    added.name = symbol.name.MovedTo(copy(symbol.name.text()).data());
     added.image = &definitions;
   };
-  for (const InputFile* file : files)
-    new (file_name++) std::string_view(copy(file->object->name, /*with_nul=*/true));
-  definitions.label = label_is_file ? definitions.files[0] : copy(label, /*with_nul=*/true);
+  for (const InputFile* file : files) new (file_name++) std::string_view(copy(file->object->name));
+  definitions.label = label_is_file ? definitions.files[0] : copy(label);
   ForEachLocalFunction(symbols, [&](const InputFile& file, const format::Symbol& entry) {
     Symbol symbol{.name = Name::WithoutHash(entry.name)};
     symbol.DefineAs(file, entry);

@@ -1,6 +1,7 @@
 #include "link/symbol_table.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "link/diagnostics.h"
@@ -103,12 +104,10 @@ InputFile& SymbolTable::AddFile(const format::Object& object) {
   InputFile& file = allocator_.New<InputFile>();
   files.push_back(&file);
   file.object = &object;
-  file.chunks = allocator_.NewArray<Chunk>(object.sections.size());
+  file.chunks = {allocator_.Reserve<Chunk>(object.sections.size()), object.sections.size()};
   file.symbols = allocator_.NewArray<Symbol*>(object.symbols.size());
-  for (size_t index = 0; index < file.chunks.size(); ++index) {
-    file.chunks[index].file = &file;
-    file.chunks[index].input = &object.sections[index];
-  }
+  for (size_t index = 0; index < file.chunks.size(); ++index)
+    new (&file.chunks[index]) Chunk{&file, &object.sections[index]};
   if (groups_may_repeat_) DiscardRepeatedGroups(file);
   for (size_t index = 0; index < file.symbols.size(); ++index) {
     const format::Symbol& entry = object.symbols[index];

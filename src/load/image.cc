@@ -1,7 +1,5 @@
 #include "load/image.h"
 
-#include <algorithm>
-
 #include "load/process.h"
 
 namespace orclink::load {
@@ -12,23 +10,18 @@ Image::~Image() {
   process.code_bytes -= code_bytes;
   process.data_bytes -= memory.data.size();
   const auto lock = process.system.Lock();
-  process.images_by_code_end.erase(memory.code.end);
-  entry.Remove();
+  process.images.Remove(entry);
 }
 
 void Image::Register() {
   Process& process = Process::Get();
   if (process.system.ProfilerWantsNames()) {
     memory.retires_code = true;
-    process.system.TellProfiler(ListFunctions());
+    process.system.TellProfiler(entry.ListFunctions());
   }
   entry.code = memory.code;
-  entry.label = definitions.label.data();
-  entry.symbols = definitions.list.data();
-  entry.symbol_count = definitions.list.size();
   const auto lock = process.system.Lock();
-  process.images_by_code_end.emplace(memory.code.end, this);
-  entry.Insert();
+  process.images.Insert(entry);
   is_registered = true;
   process.code_bytes += code_bytes;
   process.data_bytes += memory.data.size();
@@ -39,23 +32,6 @@ const link::Definition* Image::FindGlobal(Name name) const {
     if (symbol.name == name && symbol.is_global) return &symbol;
   }
   return nullptr;
-}
-
-std::vector<os::NamedCode> Image::ListFunctions() const {
-  std::vector<os::NamedCode> functions;
-  for (const link::Definition& function : definitions.list) {
-    if (function.names_function)
-      functions.push_back(
-          {function.name.text(), {function.address, function.address + function.size}});
-  }
-  const auto start = [](const os::NamedCode& function) { return function.range.begin; };
-  std::ranges::stable_sort(functions, {}, start);
-  for (os::NamedCode& function : functions) {
-    const auto next = std::ranges::upper_bound(functions, function.range.begin, {}, start);
-    if (next != functions.end())
-      function.range.end = std::min(function.range.end, next->range.begin);
-  }
-  return functions;
 }
 
 }  // namespace orclink::load

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "link/interface.h"
 #include "load/image_list.h"
@@ -19,12 +17,11 @@ struct Image : NoCopy {
 
   // It looks at each symbol in turn.
   const link::Definition* FindGlobal(Name name) const;
-  std::vector<os::NamedCode> ListFunctions() const;
 
   Arena::Allocation memory;
   link::Definitions definitions;
   std::unique_ptr<os::DebugRegistration> debugger;
-  ImageEntry entry;
+  ImageEntry entry{.definitions = &definitions};
   std::unique_ptr<Image> earlier;  // Of the same instance.
   uint32_t code_bytes = 0;         // Those of its pages that it uses.
   bool is_registered = false;

@@ -1,8 +1,8 @@
 #include "load/image_list.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <span>
 #include <thread>
 
 extern "C" {
@@ -12,33 +12,65 @@ constinit std::atomic<orclink::load::ImageEntry*> orclink_images = nullptr;
 namespace orclink::load {
 namespace {
 
-static_assert(sizeof(ImageEntry) == 72 && sizeof(link::Definition) == 48 &&
+static_assert(sizeof(ImageEntry) == 56 && sizeof(link::Definition) == 48 &&
                   offsetof(link::Definition, address) == 16,
-              "the script for core files reads these");
+              "the script for core files reads these, and the span that starts Definitions");
 
 constinit std::atomic<bool> is_crashing = false;
 
-}  // namespace
+uint64_t BlockOf(uint64_t code_end) { return code_end / (256 * kKiB); }
 
-void ImageEntry::Insert() {
-  ImageEntry* first = orclink_images.load(std::memory_order_relaxed);
-  next.store(first, std::memory_order_relaxed);
-  if (first) first->previous = this;
-  orclink_images.store(this, std::memory_order_release);
+bool IsInBlock(const ImageEntry* entry, uint64_t block) {
+  return entry && BlockOf(entry->code.end) == block;
 }
 
-void ImageEntry::Remove() {
-  (previous ? previous->next : orclink_images) = next.load();
-  if (next) next.load()->previous = previous;
+}  // namespace
+
+// The first of a block starts the list, and any other comes right after its block's first.
+void ImageList::Insert(ImageEntry& entry) {
+  const auto [first, is_new] = first_of_block_.try_emplace(BlockOf(entry.code.end), &entry);
+  entry.previous = is_new ? nullptr : first->second;
+  std::atomic<ImageEntry*>& link = is_new ? orclink_images : first->second->next;
+  ImageEntry* next = link.load(std::memory_order_relaxed);
+  entry.next.store(next, std::memory_order_relaxed);
+  if (next) next->previous = &entry;
+  link.store(&entry, std::memory_order_release);
+}
+
+void ImageList::Remove(ImageEntry& entry) {
+  const uint64_t block = BlockOf(entry.code.end);
+  ImageEntry* next = entry.next;
+  if (!IsInBlock(entry.previous, block)) {
+    const auto first = first_of_block_.find(block);
+    first->second = next;
+    if (!IsInBlock(next, block)) first_of_block_.erase(first);
+  }
+  (entry.previous ? entry.previous->next : orclink_images) = next;
+  if (next) next->previous = entry.previous;
   // The signal handler may have reached this entry already.
   if (is_crashing) std::this_thread::sleep_for(std::chrono::seconds(10));
 }
+
+// Images do not overlap, so the one that holds an address ends in its block or in the next that has
+// any.
+const ImageEntry* ImageList::Find(uint64_t address) const {
+  auto block = first_of_block_.lower_bound(BlockOf(address));
+  for (int tried = 0; tried < 2 && block != first_of_block_.end(); ++tried, ++block) {
+    for (const ImageEntry* entry = block->second; IsInBlock(entry, block->first);
+         entry = entry->next) {
+      if (entry->code.Contains(address)) return entry;
+    }
+  }
+  return nullptr;
+}
+
+const ImageEntry* ImageList::First() { return orclink_images; }
 
 // A size may be only an upper bound, so the nearest start wins. Of aliases the last does, since
 // globals follow locals.
 const link::Definition* ImageEntry::FunctionAt(uint64_t address) const {
   const link::Definition* nearest = nullptr;
-  for (const link::Definition& function : std::span(symbols, symbol_count)) {
+  for (const link::Definition& function : definitions->list) {
     if (function.names_function && address - function.address < function.size &&
         (!nearest || function.address >= nearest->address))
       nearest = &function;
@@ -46,12 +78,29 @@ const link::Definition* ImageEntry::FunctionAt(uint64_t address) const {
   return nearest;
 }
 
+std::vector<os::NamedCode> ImageEntry::ListFunctions() const {
+  std::vector<os::NamedCode> functions;
+  for (const link::Definition& function : definitions->list) {
+    if (function.names_function)
+      functions.push_back(
+          {function.name.text(), {function.address, function.address + function.size}});
+  }
+  const auto start = [](const os::NamedCode& function) { return function.range.begin; };
+  std::ranges::stable_sort(functions, {}, start);
+  for (os::NamedCode& function : functions) {
+    const auto next = std::ranges::upper_bound(functions, function.range.begin, {}, start);
+    if (next != functions.end())
+      function.range.end = std::min(function.range.end, next->range.begin);
+  }
+  return functions;
+}
+
 std::optional<os::CrashFrame> FindCrashFrame(uint64_t address) {
   is_crashing = true;
   for (const ImageEntry* image = orclink_images; image; image = image->next) {
     if (!image->code.Contains(address)) continue;
     const link::Definition* function = image->FunctionAt(address);
-    return os::CrashFrame{image->label, function ? function->name.text() : ""};
+    return os::CrashFrame{image->definitions->label, function ? function->name.text() : ""};
   }
   return std::nullopt;
 }

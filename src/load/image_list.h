@@ -1,10 +1,13 @@
-// A list of the loaded images for readers that can take no lock and make no call: a signal handler,
-// and a debugger with a core file. python/orclink/gdb/core_symbols.py knows this layout.
+// The loaded images, for whoever must name an address. They form a list, because two readers can
+// take no lock and make no call: a signal handler, and a debugger with a core file.
+// python/orclink/gdb/core_symbols.py knows its layout.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <vector>
 
 #include "link/interface.h"
 #include "os/os.h"
@@ -12,20 +15,33 @@
 namespace orclink::load {
 
 struct ImageEntry {
-  // Hold the system's lock for these two.
-  void Insert();
-  void Remove();
-
   // Null if no function covers the address.
   const link::Definition* FunctionAt(uint64_t address) const;
+  // In the order of their addresses, and not overlapping.
+  std::vector<os::NamedCode> ListFunctions() const;
 
   std::atomic<ImageEntry*> next = nullptr;
   ImageEntry* previous = nullptr;
   AddressRange code;
   AddressRange unwind_records;
-  const char* label = "";
-  const link::Definition* symbols = nullptr;
-  uint64_t symbol_count = 0;
+  const link::Definitions* definitions = nullptr;
+};
+
+// Hold the system's lock to use it.
+class ImageList {
+ public:
+  // If memory runs out, it throws and changes nothing.
+  void Insert(ImageEntry& entry);
+  void Remove(ImageEntry& entry);
+
+  // Null if the address is in no image's code.
+  const ImageEntry* Find(uint64_t address) const;
+  static const ImageEntry* First();
+
+ private:
+  // Images whose code ends in the same block of addresses are neighbours in the list, so that they
+  // need one node here between them.
+  std::map<uint64_t, ImageEntry*> first_of_block_;
 };
 
 // The process is taken to be dying: from now on a thread that removes an entry waits for its end.

@@ -3,7 +3,6 @@
 #include <new>
 #include <utility>
 
-#include "load/image.h"
 #include "load/narrow_floats.h"
 
 namespace orclink::load {
@@ -35,8 +34,9 @@ void Process::ResumeInForkedChild() {
   first_thread_since_fork_ = next_thread_;
   exit_list.ForgetOtherThreads();
   // The child has its parent's code under another process id.
-  if (images_by_code_end.empty() || !system.ProfilerWantsNames()) return;
-  for (const auto& [end, image] : images_by_code_end) system.TellProfiler(image->ListFunctions());
+  if (!ImageList::First() || !system.ProfilerWantsNames()) return;
+  for (const ImageEntry* image = ImageList::First(); image; image = image->next)
+    system.TellProfiler(image->ListFunctions());
 }
 
 std::shared_ptr<const format::Archive> Process::HelperArchive() {
@@ -53,13 +53,11 @@ std::shared_ptr<const format::Archive> Process::HelperArchive() {
 
 std::optional<LoadedFunction> Process::FindFunction(uint64_t address) {
   auto lock = system.Lock();
-  const auto entry = images_by_code_end.upper_bound(address);
-  const link::Definition* function =
-      entry == images_by_code_end.end() ? nullptr : entry->second->entry.FunctionAt(address);
+  const ImageEntry* image = images.Find(address);
+  const link::Definition* function = image ? image->FunctionAt(address) : nullptr;
   if (!function) return std::nullopt;
-  const LoadedFunction raw{std::string(entry->second->definitions.label),
-                           std::string(function->file()), std::string(function->name.text()),
-                           address - function->address};
+  const LoadedFunction raw{std::string(image->definitions->label), std::string(function->file()),
+                           std::string(function->name.text()), address - function->address};
   lock.unlock();
   return LoadedFunction{Printable(raw.module), Printable(raw.file), Demangled(raw.name),
                         raw.offset};

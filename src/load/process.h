@@ -10,7 +10,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,13 +17,12 @@
 
 #include "format/archive.h"
 #include "load/exit_handlers.h"
+#include "load/image_list.h"
 #include "load/memory/arena.h"
 #include "load/options.h"
 #include "os/os.h"
 
 namespace orclink::load {
-
-struct Image;
 
 // Printable copies, which outlive the image.
 struct LoadedFunction {
@@ -59,7 +57,7 @@ class Process : NoCopy {
   const Options default_options;
   ExitList exit_list;
   NameTable<os::Builtin> builtins;  // Complete before the first load.
-  std::map<uint64_t, const Image*> images_by_code_end;
+  ImageList images;
 
   std::atomic<int64_t> retained_modules = 0;
   std::atomic<int64_t> finished_links = 0;

@@ -46,14 +46,15 @@ format::Inputs ReadInputs(std::span<const Source> sources, bool outlives_call) {
   const format::Format& format = Process::Get().system.format();
   format::Inputs inputs;
   for (const Source& source : sources) {
-    std::string name = source.name;
-    if (name.empty() && source.bytes)
-      name = sources.size() == 1 ? "<bytes>" : Concat("<bytes ", &source - sources.data(), ">");
+    const auto name = [&] {
+      if (!source.name.empty() || !source.bytes) return source.name;
+      return sources.size() == 1 ? "<bytes>" : Concat("<bytes ", &source - sources.data(), ">");
+    };
     try {
-      inputs.Add(format, name, Read(source, outlives_call, format), source.is_whole_archive,
+      inputs.Add(format, name(), Read(source, outlives_call, format), source.is_whole_archive,
                  [&](std::string_view member) { return ReadThinMember(source, member, format); });
     } catch (const Error& error) {
-      throw error.After("cannot load ", Printable(name), ": ");
+      throw error.After("cannot load ", Printable(name()), ": ");
     }
   }
   return inputs;

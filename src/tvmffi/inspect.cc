@@ -60,7 +60,7 @@ List ListSlots(const ContextSlots& slots, load::Instance& instance) {
 }
 
 List NameFunctions(const load::Image& image, const std::vector<uint64_t>& addresses) {
-  const std::vector<os::NamedCode> functions = image.ListFunctions();
+  const std::vector<os::NamedCode> functions = image.entry.ListFunctions();
   List names;
   for (const uint64_t address : addresses) {
     const auto next = std::ranges::upper_bound(

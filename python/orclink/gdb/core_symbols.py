@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import gdb
 
-ENTRY = struct.Struct("<9Q")
+ENTRY = struct.Struct("<7Q")
 SYMBOL = struct.Struct("<QI4xQQ12xB3x")
 NAMES_FUNCTION = 1 << 3
 MOST_FRAMES = 1000  # A damaged stack may lead round in a circle.
@@ -30,9 +30,7 @@ class Image(NamedTuple):
     code_end: int
     unwind_begin: int
     unwind_end: int
-    label: int
-    symbols: int
-    symbol_count: int
+    definitions: int
 
 
 def read(address: int, size: int) -> bytes:
@@ -51,7 +49,8 @@ def list_images() -> Iterator[Image]:
 def symbol_file(image: Image) -> bytes:
     """The sections are the code, which has no content here, the unwind records and the names."""
     names, symbols = bytearray(b"\0.text\0.eh_frame\0.symtab\0.strtab\0"), bytearray(24)
-    table = read(image.symbols, image.symbol_count * SYMBOL.size)
+    first, count = struct.unpack("<2Q", read(image.definitions, 16))
+    table = read(first, count * SYMBOL.size)
     for name, length, address, size, flags in SYMBOL.iter_unpack(table):
         if flags & NAMES_FUNCTION:
             symbols += struct.pack("<IBxHQQ", len(names), 0x12, 1, address, size)  # Global, code.

@@ -58,6 +58,16 @@ class ElfFormat final : public Format {
 // The file header of a shared library whose program headers come next.
 Elf64_Ehdr SharedLibraryHeader(const Machine& machine, size_t segment_count);
 
+// Elf64_Shdr at any alignment, since an archive's members have only 2 bytes of it. Its fields are
+// read in place, where ReadAs would copy all 64 bytes for each use.
+struct [[gnu::packed, gnu::may_alias]] SectionHeader {
+  uint32_t sh_name, sh_type;
+  uint64_t sh_flags, sh_addr, sh_offset, sh_size;
+  uint32_t sh_link, sh_info;
+  uint64_t sh_addralign, sh_entsize;
+};
+static_assert(sizeof(SectionHeader) == sizeof(Elf64_Shdr));
+
 // Its sections and symbols have the indices that they have in the file.
 class ElfObject final : public Object {
  public:
@@ -68,10 +78,8 @@ class ElfObject final : public Object {
                          UnwindVisitor visit) const override;
 
   // For whoever links the debug information, which is not checked beyond lying in the file.
-  Elf64_Shdr HeaderOf(size_t section) const {
-    return ReadAs<Elf64_Shdr>(headers_ + section * sizeof(Elf64_Shdr));
-  }
-  std::string_view ContentOf(const Elf64_Shdr& header) const {
+  const SectionHeader& HeaderOf(size_t section) const { return headers_[section]; }
+  std::string_view ContentOf(const SectionHeader& header) const {
     if (header.sh_type == SHT_NOBITS || header.sh_type == SHT_NULL) return {};
     return buffer.bytes.substr(header.sh_offset, header.sh_size);
   }
@@ -82,20 +90,20 @@ class ElfObject final : public Object {
   template <size_t kEntrySize>
   std::string_view Table(uint32_t section) const;
   void ReadSection(uint32_t index, std::string_view names);
-  void ReadSymbols(uint32_t table);
-  void PlaceSymbol(Symbol& symbol, uint32_t section) const;
+  void ReadSymbols(uint32_t table, uint32_t index_table);
+  void PlaceSymbol(size_t index, uint32_t section);
   void ReadGroup(uint32_t index);
   void ReadRelocationTable(uint32_t index, uint32_t symbol_table);
 
   const Machine& machine_;
-  const char* headers_ = nullptr;
+  const SectionHeader* headers_ = nullptr;
   // For each section, its first table of relocations; for such a table, the next. 0 ends the list.
   std::vector<uint32_t> next_relocation_table_;
   size_t file_symbol_count_ = 0;
   std::list<std::string> versioned_names_;
 };
 
-// Gives a loaded section, whose name is set, its role and flags.
-void Classify(Section& section, const Elf64_Shdr& header, const Machine& machine);
+// Gives a loaded section, whose name is set, its role.
+void Classify(Section& section, uint64_t flags, const Machine& machine);
 
 }  // namespace orclink::format::elf

@@ -2,6 +2,7 @@
 // stands between a damaged file and a crash.
 #include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <utility>
 
 #include "format/elf/elf.h"
@@ -38,11 +39,14 @@ void CheckExtent(const char* kind, std::string_view name, uint64_t size, uint64_
   }
 }
 
-[[noreturn, gnu::cold]] void RefuseRelocation(const Section& section, Elf64_Rela entry,
-                                              const RelocationType* type, size_t symbol_count) {
+[[noreturn, gnu::cold]] void RefuseRelocation(const Section& section, const char* bytes,
+                                              std::span<const RelocationType> types,
+                                              size_t symbol_count) {
+  const auto entry = ReadAs<Elf64_Rela>(bytes);
+  const uint32_t number = ELF64_R_TYPE(entry.r_info);
   const std::string name = Printable(section.name);
-  if (!type)
-    Fail("section ", name, " has a relocation of type ", ELF64_R_TYPE(entry.r_info),
+  if (number >= types.size() || !types[number].name)
+    Fail("section ", name, " has a relocation of type ", number,
          ", which is damaged or not supported");
   if (ELF64_R_SYM(entry.r_info) >= symbol_count)
     Damaged("a relocation in section ", name, " names no valid symbol");
@@ -51,7 +55,7 @@ void CheckExtent(const char* kind, std::string_view name, uint64_t size, uint64_
   Fail("a relocation in section ", name, " is past the limit of 4 GiB");
 }
 
-bool IsLoaded(const Elf64_Shdr& header) {
+bool IsLoaded(const SectionHeader& header) {
   return header.sh_type != SHT_NULL && (header.sh_flags & (SHF_ALLOC | SHF_EXCLUDE)) == SHF_ALLOC;
 }
 
@@ -82,18 +86,22 @@ ElfObject::ElfObject(const Machine& machine, std::string file_name, Buffer conte
   buffer = std::move(content);
   const std::string_view section_names = ReadSectionTable();
   uint32_t symbol_table = 0;
-  for (uint32_t index = 0; index < sections.size(); ++index) {
+  uint32_t index_table = 0;
+  for (uint32_t index = 0, count = sections.size(); index < count; ++index) {
     ReadSection(index, section_names);
+    if (HeaderOf(index).sh_type == SHT_SYMTAB_SHNDX) index_table = index;
     if (HeaderOf(index).sh_type != SHT_SYMTAB) continue;
     if (std::exchange(symbol_table, index) != 0) Damaged("it has two symbol tables");
   }
-  if (symbol_table != 0) ReadSymbols(symbol_table);
+  if (symbol_table != 0) ReadSymbols(symbol_table, index_table);
   next_relocation_table_.resize(sections.size());
   for (uint32_t index = sections.size(); index-- > 0;) {
-    const Elf64_Shdr header = HeaderOf(index);
-    if (header.sh_type == SHT_GROUP) ReadGroup(index);
-    if (header.sh_type != SHT_PROGBITS || header.sh_entsize != 0)
+    const SectionHeader& header = HeaderOf(index);
+    if (header.sh_type == SHT_GROUP) {
+      ReadGroup(index);
+    } else if (header.sh_type != SHT_PROGBITS || header.sh_entsize != 0) {
       ReadRelocationTable(index, symbol_table);
+    }
   }
 }
 
@@ -102,9 +110,9 @@ std::string_view ElfObject::ReadSectionTable() {
   const auto header = ReadAs<Elf64_Ehdr>(buffer.bytes.data());
   if (header.e_shoff == 0) Damaged("it has no section table");
   CheckInFile(buffer.bytes, header.e_shoff, sizeof(Elf64_Shdr), "its section table");
-  headers_ = buffer.bytes.data() + header.e_shoff;
+  headers_ = reinterpret_cast<const SectionHeader*>(buffer.bytes.data() + header.e_shoff);
   // Values too large for the header's 16 bits are kept in section 0.
-  const Elf64_Shdr first = HeaderOf(0);
+  const SectionHeader& first = HeaderOf(0);
   const uint64_t count = header.e_shnum != 0 ? header.e_shnum : first.sh_size;
   if (header.e_shentsize != sizeof(Elf64_Shdr) || header.e_shoff % alignof(Elf64_Shdr) != 0 ||
       count == 0 || first.sh_type != SHT_NULL) {
@@ -120,7 +128,7 @@ std::string_view ElfObject::StringTable(uint64_t index) const {
   if (index >= sections.size() || HeaderOf(index).sh_type != SHT_STRTAB) {
     Damaged("section ", index, " should be a string table");
   }
-  const Elf64_Shdr header = HeaderOf(index);
+  const SectionHeader& header = HeaderOf(index);
   CheckInFile(buffer.bytes, header.sh_offset, header.sh_size, "a string table");
   if (!ContentOf(header).ends_with('\0')) Damaged("a string table has no end");
   return ContentOf(header);
@@ -128,7 +136,7 @@ std::string_view ElfObject::StringTable(uint64_t index) const {
 
 template <size_t kEntrySize>
 std::string_view ElfObject::Table(uint32_t section) const {
-  const Elf64_Shdr header = HeaderOf(section);
+  const SectionHeader& header = HeaderOf(section);
   if (header.sh_entsize != kEntrySize || header.sh_size % kEntrySize != 0 ||
       header.sh_offset % std::min<size_t>(kEntrySize, 8) != 0) {
     Damaged("the table in section ", Printable(sections[section].name), " is misshapen");
@@ -137,7 +145,7 @@ std::string_view ElfObject::Table(uint32_t section) const {
 }
 
 void ElfObject::ReadSection(uint32_t index, std::string_view names) {
-  const Elf64_Shdr header = HeaderOf(index);
+  const SectionHeader& header = HeaderOf(index);
   Section& section = sections[index];
   if (header.sh_type != SHT_NULL && header.sh_type != SHT_NOBITS) {
     CheckInFile(buffer.bytes, header.sh_offset, header.sh_size, "a section");
@@ -162,16 +170,13 @@ void ElfObject::ReadSection(uint32_t index, std::string_view names) {
   section.content = ContentOf(header).data();
   section.size = header.sh_size;
   section.alignment = std::max<uint64_t>(header.sh_addralign, 1);
-  Classify(section, header, machine_);
+  Classify(section, header.sh_flags, machine_);
 }
 
-void ElfObject::ReadSymbols(uint32_t table) {
+void ElfObject::ReadSymbols(uint32_t table, uint32_t index_table) {
   const std::string_view entries = Table<sizeof(Elf64_Sym)>(table);
   const std::string_view names = StringTable(HeaderOf(table).sh_link);
-  std::string_view extended_indices;
-  for (uint32_t index = 0; index < sections.size(); ++index) {
-    if (HeaderOf(index).sh_type == SHT_SYMTAB_SHNDX) extended_indices = Table<4>(index);
-  }
+  const std::string_view extended_indices = index_table != 0 ? Table<4>(index_table) : "";
   const uint32_t first_global = HeaderOf(table).sh_info;
   file_symbol_count_ = entries.size() / sizeof(Elf64_Sym);
   if (first_global == 0 || first_global > file_symbol_count_)
@@ -215,9 +220,9 @@ void ElfObject::ReadSymbols(uint32_t table) {
       symbol.kind = Kind::kCommon;
       symbol.is_far = entry.st_shndx != SHN_COMMON;
     } else if (entry.st_shndx == SHN_XINDEX && index < extended_indices.size() / 4) {
-      PlaceSymbol(symbol, ReadAs<uint32_t>(&extended_indices[4 * index]));
+      PlaceSymbol(index, ReadAs<uint32_t>(&extended_indices[4 * index]));
     } else {
-      PlaceSymbol(symbol, entry.st_shndx < SHN_LORESERVE ? entry.st_shndx : 0);
+      PlaceSymbol(index, entry.st_shndx < SHN_LORESERVE ? entry.st_shndx : 0);
     }
 
     // A default version becomes two symbols. The second goes after those of the file.
@@ -230,8 +235,8 @@ void ElfObject::ReadSymbols(uint32_t table) {
   }
 }
 
-void ElfObject::PlaceSymbol(Symbol& symbol, uint32_t section) const {
-  const size_t index = &symbol - symbols.data();
+[[gnu::always_inline]] inline void ElfObject::PlaceSymbol(size_t index, uint32_t section) {
+  Symbol& symbol = symbols[index];
   if (section == 0 || section >= sections.size())
     Damaged("symbol ", index, " is in no valid section");
   symbol.kind = Kind::kInSection;
@@ -264,7 +269,7 @@ void ElfObject::ReadGroup(uint32_t index) {
 
 void ElfObject::ReadRelocationTable(uint32_t index, uint32_t symbol_table) {
   constexpr uint32_t kCompactRelocations = 0x40000014;  // SHT_CREL
-  const Elf64_Shdr header = HeaderOf(index);
+  const SectionHeader& header = HeaderOf(index);
   const std::string_view section_name = sections[index].name;
   const uint32_t target = header.sh_info;
   if (header.sh_type == SHT_RELA) {
@@ -286,7 +291,7 @@ void ElfObject::ReadRelocationTable(uint32_t index, uint32_t symbol_table) {
 
 void ElfObject::ReadRelocations(uint32_t section, std::vector<Relocation>& relocations) const {
   relocations.clear();
-  if (HeaderOf(section).sh_type == SHT_RELA) return;
+  if (next_relocation_table_[section] == 0 || HeaderOf(section).sh_type == SHT_RELA) return;
   const Section& target = sections[section];
   const uint64_t size = target.content ? target.size : 0;
   const std::span<const RelocationType> types = machine_.relocation_types;
@@ -295,18 +300,19 @@ void ElfObject::ReadRelocations(uint32_t section, std::vector<Relocation>& reloc
     const std::string_view entries = ContentOf(HeaderOf(table));
     const size_t first = relocations.size();
     relocations.resize(first + entries.size() / sizeof(Elf64_Rela));
-    const char* next = entries.data();
+    const char* entry = entries.data();
     for (Relocation& relocation : std::span(relocations).subspan(first)) {
-      const auto entry = ReadAs<Elf64_Rela>(std::exchange(next, next + sizeof(Elf64_Rela)));
-      const uint32_t number = ELF64_R_TYPE(entry.r_info);
-      const uint32_t symbol = ELF64_R_SYM(entry.r_info);
-      const RelocationType* type =
-          number < types.size() && types[number].name ? &types[number] : nullptr;
-      if (!type || symbol >= symbol_count || entry.r_offset > UINT32_MAX ||
-          entry.r_offset + type->operand.width > size) [[unlikely]] {
-        RefuseRelocation(target, entry, type, symbol_count);
+      const auto offset = ReadAs<uint64_t>(entry + offsetof(Elf64_Rela, r_offset));
+      const auto info = ReadAs<uint64_t>(entry + offsetof(Elf64_Rela, r_info));
+      const uint32_t number = ELF64_R_TYPE(info);
+      const uint32_t symbol = ELF64_R_SYM(info);
+      if (number >= types.size() || !types[number].name || symbol >= symbol_count ||
+          offset > UINT32_MAX || offset + types[number].operand.width > size) [[unlikely]] {
+        RefuseRelocation(target, entry, types, symbol_count);
       }
-      relocation = {type, static_cast<uint32_t>(entry.r_offset), symbol, entry.r_addend};
+      relocation = {&types[number], static_cast<uint32_t>(offset), symbol,
+                    ReadAs<int64_t>(entry + offsetof(Elf64_Rela, r_addend))};
+      entry += sizeof(Elf64_Rela);
     }
   }
 }

@@ -46,16 +46,16 @@ bool HasCompilersName(std::string_view name) {
 
 }  // namespace
 
-void Classify(Section& section, const Elf64_Shdr& header, const Machine& machine) {
+void Classify(Section& section, uint64_t flags, const Machine& machine) {
   const std::string_view name = section.name;
-  section.is_far = header.sh_flags & machine.large_section_flag;
-  if (header.sh_flags & SHF_TLS) {
+  section.is_far = flags & machine.large_section_flag;
+  if (flags & SHF_TLS) {
     section.role = Role::kThreadLocal;
-  } else if (header.sh_flags & SHF_EXECINSTR) {
+  } else if (flags & SHF_EXECINSTR) {
     section.role = Role::kCode;
   } else {
     // .data.rel.ro is marked writable only so that a dynamic loader can relocate it.
-    const bool is_writable = (header.sh_flags & SHF_WRITE) && !IsPartOf(name, ".data.rel.ro");
+    const bool is_writable = (flags & SHF_WRITE) && !IsPartOf(name, ".data.rel.ro");
     section.role = is_writable ? Role::kData : Role::kConstants;
   }
   if (section.role == Role::kCode && IsPartOf(name, ".text")) return;  // Most sections are.

@@ -50,6 +50,7 @@ SharedObject::SharedObject(std::string_view file) {
 }
 
 SharedObject::SharedObject(uint64_t bias, std::span<const Elf64_Phdr> segments) : bias_(bias) {
+  segments_.reserve(segments.size());
   Elf64_Phdr dynamic{};
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type == PT_LOAD)
@@ -62,12 +63,16 @@ SharedObject::SharedObject(uint64_t bias, std::span<const Elf64_Phdr> segments) 
 
 void SharedObject::ReadDynamicSection(const Elf64_Phdr& header) {
   dynamic_ = BytesAt(header.p_vaddr).substr(0, header.p_filesz);
-  strings_ = Table(DT_STRTAB);
-  symbols_ = Table(DT_SYMTAB);
-  gnu_hash_ = Table(DT_GNU_HASH);
-  hash_ = Table(DT_HASH);
-  versions_ = Table(DT_VERSYM);
-  version_names_ = Table(DT_VERDEF);
+  for (size_t index = 0; Item<int64_t>(dynamic_, index) != DT_NULL; index += 2) {
+    const auto tag = Item<int64_t>(dynamic_, index);
+    const auto address = Item<uint64_t>(dynamic_, index + 1);
+    if (tag == DT_STRTAB) strings_ = Table(address);
+    if (tag == DT_SYMTAB) symbols_ = Table(address);
+    if (tag == DT_GNU_HASH) gnu_hash_ = Table(address);
+    if (tag == DT_HASH) hash_ = Table(address);
+    if (tag == DT_VERSYM) versions_ = Table(address);
+    if (tag == DT_VERDEF) version_names_ = Table(address);
+  }
 }
 
 uint64_t SharedObject::Entry(int64_t tag) const {
@@ -79,8 +84,7 @@ uint64_t SharedObject::Entry(int64_t tag) const {
 }
 
 // glibc adds the bias to some entries of an open library, and not to others.
-std::string_view SharedObject::Table(int64_t tag) const {
-  const uint64_t address = Entry(tag);
+std::string_view SharedObject::Table(uint64_t address) const {
   if (address == 0) return {};
   const std::string_view unbiased = BytesAt(address - bias_);
   return unbiased.empty() ? BytesAt(address) : unbiased;
@@ -156,7 +160,7 @@ std::string_view SharedObject::VersionName(uint16_t index) const {
 void SharedObject::ForEachReference(FunctionRef<void(std::string_view, bool)> visit) const {
   for (const auto& [tag, size] :
        {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
-    const std::string_view table = Table(tag).substr(0, Entry(size));
+    const std::string_view table = Table(Entry(tag)).substr(0, Entry(size));
     for (size_t index = 0; index < table.size() / sizeof(Elf64_Rela); ++index) {
       const auto symbol =
           Item<Elf64_Sym>(symbols_, ELF64_R_SYM(Item<Elf64_Rela>(table, index).r_info));

@@ -35,7 +35,7 @@ class SharedObject {
  private:
   void ReadDynamicSection(const Elf64_Phdr& header);
   uint64_t Entry(int64_t tag) const;
-  std::string_view Table(int64_t tag) const;
+  std::string_view Table(uint64_t address) const;
   std::string_view BytesAt(uint64_t address) const;
   void ForEachCandidate(std::string_view name, FunctionRef<void(uint32_t)> visit) const;
   std::string_view VersionName(uint16_t index) const;

@@ -13,8 +13,8 @@ constexpr uint64_t kLibraryRegionSize = kGiB;
 }  // namespace
 
 struct Arena::Region {
-  Region(Use use, std::unique_ptr<os::Reservation> reserved)
-      : use(use), space(std::move(reserved)), code(*space), data(*space) {}
+  Region(Arena& arena, Use use, std::unique_ptr<os::Reservation> reserved)
+      : arena(arena), use(use), space(std::move(reserved)), code(*space), data(*space) {}
 
   bool Take(const MemoryRequest& request, Allocation& result) {
     if (request.reach.Intersect({space->code.begin, space->data.end}).empty()) return false;
@@ -48,6 +48,7 @@ struct Arena::Region {
     return code_in_use < space->code.size() / 4 && data_in_use < space->data.size() / 4;
   }
 
+  Arena& arena;
   const Use use;
   const std::unique_ptr<os::Reservation> space;
   CodePool code;
@@ -59,7 +60,7 @@ struct Arena::Region {
 os::Reservation& Arena::Allocation::space() const { return *region->space; }
 
 Arena::Allocation::~Allocation() {
-  if (!arena) return;
+  if (!region) return;
   space().RemoveFrames(code);
   // Large constants are read-only, and the module may have protected pages of its own. This can
   // only merge mappings.
@@ -71,7 +72,7 @@ Arena::Allocation::~Allocation() {
   }
   if (!data.empty()) DataPool::Clear(data);
   if (retires_code) os::Discard(std::exchange(code, {}));
-  arena->Give(*this);
+  region->arena.Give(*this);
 }
 
 Arena::Arena(os::System& system, uint64_t region_size, EmptyRegions policy)
@@ -89,9 +90,7 @@ void Arena::Allocate(MemoryRequest request, Allocation& result) {
   for (const AddressRange reach :
        {needed.Intersect(request.preferred), needed, AddressRange::Everything()}) {
     request.reach = reach;
-    if (!AllocateWithinReach(request, result)) continue;
-    result.arena = shared_from_this();
-    return;
+    if (AllocateWithinReach(request, result)) return;
   }
   throw os::OutOfMemory("place the module");
 }
@@ -148,7 +147,8 @@ bool Arena::AllocateInNewRegion(Use use, uint64_t code_size, uint64_t data_size,
         system_.Reserve({code_size, data_size,
                          data_size - (request.data_size - request.near_data_size), request.reach});
     if (!space) break;
-    auto region = std::make_unique<Region>(use, std::move(space));  // Destroyed after the lock is.
+    auto region =
+        std::make_unique<Region>(*this, use, std::move(space));  // Destroyed after the lock is.
     const auto lock = system_.Lock();
     regions_.reserve(std::bit_ceil(regions_.size() + 1));
     if (!region->Take(request, result)) continue;

@@ -21,7 +21,7 @@ struct MemoryRequest : link::MemoryNeeds {
   AddressRange preferred = AddressRange::Everything();
 };
 
-class Arena : public std::enable_shared_from_this<Arena> {
+class Arena : NoCopy {
   struct Region;
 
  public:
@@ -29,17 +29,17 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   enum class EmptyRegions : uint8_t { kKeepOne, kKeepAll };
 
-  // One image's memory. The code starts out writable with stale content, and the data as zeros.
+  // One image's memory. The code starts out writable with stale content, and the data as zeros. It
+  // must not outlive the arena.
   struct Allocation : NoCopy {
     ~Allocation();
     os::Reservation& space() const;
 
     AddressRange code;
     AddressRange data;
+    Region* region = nullptr;
     bool maps_files = false;    // Some of the data's pages are a file's.
     bool retires_code = false;  // No later image may get these addresses.
-    std::shared_ptr<Arena> arena;
-    Region* region = nullptr;
   };
 
   Arena(os::System& system, uint64_t region_size, EmptyRegions policy);

@@ -20,13 +20,14 @@ namespace orclink::os {
 namespace {
 
 using format::elf::ElfObject;
+using format::elf::SectionHeader;
 using PlacedObject = DebugView::PlacedObject;
 
 constexpr uint64_t kLargestUnpackedSection = kGiB;
 constexpr size_t kMostDebugSectionNames = 100;  // DWARF has about twenty.
 
 // Undoes -gz: an ELF compression header, or in a .zdebug section "ZLIB" and a big-endian size.
-std::optional<std::string> Unpack(std::string_view name, const Elf64_Shdr& section,
+std::optional<std::string> Unpack(std::string_view name, const SectionHeader& section,
                                   std::string_view bytes) {
   Elf64_Chdr header{.ch_type = ELFCOMPRESS_ZLIB};
   if (section.sh_flags & SHF_COMPRESSED) {
@@ -77,7 +78,7 @@ class DebugLinker {
       pieces_.assign(object.sections.size(), {});
       for (size_t index = 0; index < pieces_.size(); ++index) Join(placed, object, index);
       for (size_t index = 0; index < pieces_.size(); ++index) {
-        const Elf64_Shdr table = object.HeaderOf(index);
+        const SectionHeader& table = object.HeaderOf(index);
         if (table.sh_type == SHT_RELA && table.sh_info < pieces_.size())
           Relocate(placed, object.ContentOf(table), pieces_[table.sh_info]);
       }
@@ -172,7 +173,7 @@ class DebugLinker {
   // Debug sections of discarded groups are kept, as the object's other DWARF refers to them.
   void Join(const PlacedObject& placed, const ElfObject& object, size_t index) {
     const format::Section& section = object.sections[index];
-    const Elf64_Shdr header = object.HeaderOf(index);
+    const SectionHeader& header = object.HeaderOf(index);
     std::string name(section.name);
     if (name.starts_with(".zdebug_")) name.erase(1, 1);
     std::optional<std::string> content;

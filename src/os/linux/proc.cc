@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cinttypes>
 #include <cstdio>
@@ -14,26 +15,25 @@
 namespace orclink::os {
 namespace {
 
-void ForEachByte(const char* path, FunctionRef<void(char)> visit) {
+void ForEachPiece(const char* path, FunctionRef<void(std::string_view)> visit) {
   const File file(open(path, O_RDONLY | O_CLOEXEC));
-  std::array<char, 4096> chunk{};
-  for (ssize_t size = 0; (size = read(file.descriptor, chunk.data(), chunk.size())) > 0;) {
-    for (const char byte : std::span(chunk).first(size)) visit(byte);
-  }
+  std::array<char, 4096> piece;
+  for (ssize_t size = 0; (size = read(file.descriptor, piece.data(), piece.size())) > 0;)
+    visit({piece.data(), static_cast<size_t>(size)});
 }
 
 }  // namespace
 
 std::string ReadProcFile(const char* path) {
   std::string text;
-  ForEachByte(path, [&](char byte) { text += byte; });
+  ForEachPiece(path, [&](std::string_view piece) { text += piece; });
   return text;
 }
 
 void ForEachMapping(FunctionRef<void(const Mapping&)> visit) {
   std::array<char, 128> line{};  // Enough for all but a file's path.
   size_t size = 0;
-  ForEachByte("/proc/thread-self/maps", [&](char byte) {
+  const auto take = [&](char byte) {
     if (byte != '\n') {
       if (size < line.size() - 1) line[size++] = byte;
       return;
@@ -47,7 +47,9 @@ void ForEachMapping(FunctionRef<void(const Mapping&)> visit) {
                 &mapping.range.end, &major, &minor, &mapping.inode);
     mapping.device = makedev(major, minor);
     visit(mapping);
-  });
+  };
+  ForEachPiece("/proc/thread-self/maps",
+               [&](std::string_view piece) { std::ranges::for_each(piece, take); });
 }
 
 Error OutOfMemory(std::string_view action) {
