@@ -51,7 +51,7 @@ void Program::WithIr(const std::function<void(std::unique_ptr<ParsedIr>&)>& work
         IrText{.text = BitcodeToText(bitcode_, name_), .name = name_, .from_bitcode = true});
     bitcode_ = std::string();
   }
-  RunOnThreads(1, text_->text.size(), [&] {
+  RunWithEnoughStack(text_->text.size(), [&] {
     RunGuarded([&] {
       // Owned by this frame meanwhile, so that a module that LLVM gave up on is never used again.
       std::unique_ptr<ParsedIr> parsed = parsed_ ? std::move(parsed_) : ParseIr(*text_);

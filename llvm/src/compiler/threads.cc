@@ -3,6 +3,7 @@
 #include <llvm/Support/MathExtras.h>
 #include <llvm/Support/Threading.h>
 #include <llvm/Support/thread.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <exception>
@@ -14,11 +15,29 @@
 namespace orclink_llvm {
 namespace {
 
+constexpr size_t kMebibyte = size_t{1} << 20;
+constexpr size_t kStackPerIrByte = 32;
+
 // Address space only: pages are touched as far as LLVM recurses.
 unsigned StackBytes(size_t ir_bytes) {
-  constexpr size_t kMebibyte = size_t{1} << 20;
-  return std::min<uint64_t>(llvm::alignTo(16 * kMebibyte + 32 * ir_bytes, kMebibyte),
+  return std::min<uint64_t>(llvm::alignTo(16 * kMebibyte + kStackPerIrByte * ir_bytes, kMebibyte),
                             1024 * kMebibyte);
+}
+
+// 0 if that is unknown, as it is on a coroutine's stack.
+size_t StackBytesLeft() {
+  thread_local void* lowest = nullptr;  // Kept, since for the main thread glibc reads /proc.
+  thread_local size_t size = 0;
+#ifdef __linux__
+  if (pthread_attr_t attributes;
+      size == 0 && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstack(&attributes, &lowest, &size);
+    pthread_attr_destroy(&attributes);
+  }
+#endif
+  const size_t left =
+      reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - reinterpret_cast<uintptr_t>(lowest);
+  return left < size ? left : 0;
 }
 
 }  // namespace
@@ -52,6 +71,12 @@ void RunOnThreads(size_t count, size_t ir_bytes, llvm::function_ref<void()> work
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
+}
+
+void RunWithEnoughStack(size_t ir_bytes, llvm::function_ref<void()> work) {
+  // Twice the usual allowance for each byte makes up for a smaller reserve.
+  if (StackBytesLeft() >= 2 * kMebibyte + 2 * kStackPerIrByte * ir_bytes) return work();
+  RunOnThreads(1, ir_bytes, work);
 }
 
 }  // namespace orclink_llvm

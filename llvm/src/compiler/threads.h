@@ -16,4 +16,9 @@ size_t ThreadLimit(const Options& options);
 // caller's may be small. If the system refuses threads, fewer run, or the caller does the work.
 void RunOnThreads(size_t count, size_t ir_bytes, llvm::function_ref<void()> work);
 
+// Runs `work` on this thread if its stack has ample room for that much IR, and otherwise on a new
+// one. A new thread starts on another core, with cold caches, which can add half to a small
+// compile.
+void RunWithEnoughStack(size_t ir_bytes, llvm::function_ref<void()> work);
+
 }  // namespace orclink_llvm
