@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
 
 import orclink_llvm
 import pytest
@@ -110,6 +111,44 @@ def test_long_chain_compiles_from_a_thread_with_a_small_stack():
         thread.join()
         assert results == [42]
     """)
+
+
+@pytest.mark.parametrize(
+    ("depth", "counts"), [(1, [2_000, 5_000, 12_000, 40_000]), (900, [5, 28, 35, 150])]
+)
+def test_chain_of_any_length_compiles_from_a_thread_with_the_usual_stack(depth, counts):
+    """The shortest run on that stack. Nested links take the most of it for their size."""
+    run_python(
+        f"depth, counts = {depth}, {counts}"
+        + dedent("""
+        import threading
+        def compile_chains():
+            for count in counts:
+                links = (f"!{n}=" + "!{" * depth + f"!{n + 1}" + "}" * depth for n in range(count))
+                chain = "!chain=!{!0}" + "".join(links) + f"!{count}=!{{}}"
+                results.append(orclink_llvm.load(ANSWER + chain).answer())
+        results = []
+        threading.stack_size(8 << 20)
+        thread = threading.Thread(target=compile_chains)
+        thread.start()
+        thread.join()
+        assert results == [42] * 4
+    """)
+    )
+
+
+def test_small_module_compiles_on_the_callers_thread(tmp_path):
+    script = f"""
+import orclink, orclink_llvm, os, resource
+resource.setrlimit(resource.RLIMIT_STACK, (8 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
+os.access("start", os.F_OK)
+assert orclink_llvm.load({ANSWER!r}).answer() == 42
+os.access("end", os.F_OK)
+"""
+    trace = [need_tool("strace"), "-o", "log", "-etrace=%process,access,faccessat,faccessat2"]
+    subprocess.run([*trace, sys.executable, "-c", script], cwd=tmp_path, check=True)
+    log = (tmp_path / "log").read_text()
+    assert "clone" not in log[log.index('"start"') : log.index('"end"')]
 
 
 def test_reading_bitcode_leaves_no_file_descriptor_or_child(tmp_path):

@@ -51,7 +51,7 @@ void Program::WithIr(const std::function<void(std::unique_ptr<ParsedIr>&)>& work
         IrText{.text = BitcodeToText(bitcode_, name_), .name = name_, .from_bitcode = true});
     bitcode_ = std::string();
   }
-  RunWithEnoughStack(text_->text.size(), [&] {
+  RunWithEnoughStack(StackForRecursion(text_->text), [&] {
     RunGuarded([&] {
       // Owned by this frame meanwhile, so that a module that LLVM gave up on is never used again.
       std::unique_ptr<ParsedIr> parsed = parsed_ ? std::move(parsed_) : ParseIr(*text_);
@@ -108,7 +108,7 @@ std::string Program::CompileObject(Cpus cpus) {
   if (!to_split) return object;
   try {
     return CompileParts(std::move(to_split), partition, options_, cache_ ? &*cache_ : nullptr,
-                        text_->text.size());
+                        StackForRecursion(text_->text));
   } catch (const std::runtime_error&) {
     // Some things exist only within one object, such as the distance between two functions. If the
     // fault is the IR's own, this reports it, and in the same words whichever thread met it first.

@@ -16,11 +16,10 @@ namespace orclink_llvm {
 namespace {
 
 constexpr size_t kMebibyte = size_t{1} << 20;
-constexpr size_t kStackPerIrByte = 32;
 
 // Address space only: pages are touched as far as LLVM recurses.
-unsigned StackBytes(size_t ir_bytes) {
-  return std::min<uint64_t>(llvm::alignTo(16 * kMebibyte + kStackPerIrByte * ir_bytes, kMebibyte),
+unsigned StackBytes(size_t recursion_bytes) {
+  return std::min<uint64_t>(llvm::alignTo(16 * kMebibyte + recursion_bytes, kMebibyte),
                             1024 * kMebibyte);
 }
 
@@ -42,12 +41,20 @@ size_t StackBytesLeft() {
 
 }  // namespace
 
+// A level of recursion takes up to about 350 bytes. In a chain of definitions each is a dozen bytes
+// of text, but in a chain of nested ones it is a pair of brackets.
+size_t StackForRecursion(std::string_view ir) {
+  const size_t brackets = std::ranges::count_if(
+      ir, [](char c) { return c == '{' || c == '(' || c == '[' || c == '<'; });
+  return 32 * ir.size() + 512 * brackets;
+}
+
 size_t ThreadLimit(const Options& options) {
   const size_t cores = llvm::hardware_concurrency().compute_thread_count();
   return options.threads ? *options.threads : cores;
 }
 
-void RunOnThreads(size_t count, size_t ir_bytes, llvm::function_ref<void()> work) {
+void RunOnThreads(size_t count, size_t recursion_bytes, llvm::function_ref<void()> work) {
   std::vector<std::exception_ptr> errors(count);
   std::vector<llvm::thread> threads;
   threads.reserve(count);
@@ -55,7 +62,7 @@ void RunOnThreads(size_t count, size_t ir_bytes, llvm::function_ref<void()> work
     // To LLVM, a thread that cannot start is a fatal error.
     RunGuarded([&] {
       for (std::exception_ptr& error : errors) {
-        threads.emplace_back(std::optional(StackBytes(ir_bytes)), [&work, &error] {
+        threads.emplace_back(std::optional(StackBytes(recursion_bytes)), [&work, &error] {
           try {
             work();
           } catch (...) {
@@ -73,10 +80,9 @@ void RunOnThreads(size_t count, size_t ir_bytes, llvm::function_ref<void()> work
   }
 }
 
-void RunWithEnoughStack(size_t ir_bytes, llvm::function_ref<void()> work) {
-  // Twice the usual allowance for each byte makes up for a smaller reserve.
-  if (StackBytesLeft() >= 2 * kMebibyte + 2 * kStackPerIrByte * ir_bytes) return work();
-  RunOnThreads(1, ir_bytes, work);
+void RunWithEnoughStack(size_t recursion_bytes, llvm::function_ref<void()> work) {
+  if (StackBytesLeft() >= 4 * kMebibyte + recursion_bytes) return work();
+  RunOnThreads(1, recursion_bytes, work);
 }
 
 }  // namespace orclink_llvm

@@ -126,9 +126,9 @@ class PartCompiler {
 }  // namespace
 
 std::string CompileParts(std::unique_ptr<ParsedIr> ir, const Partition& partition,
-                         const Options& options, const ObjectCache* cache, size_t ir_bytes) {
+                         const Options& options, const ObjectCache* cache, size_t recursion_bytes) {
   PartCompiler compiler(std::move(ir), partition, options, cache);
-  RunOnThreads(std::min(ThreadLimit(options), partition.code.size()), ir_bytes,
+  RunOnThreads(std::min(ThreadLimit(options), partition.code.size()), recursion_bytes,
                [&] { compiler.Work(); });
   return compiler.Merge();
 }

@@ -14,6 +14,6 @@ namespace orclink_llvm {
 // depend on the threads, or on which parts `cache` holds; it may be null. Throws
 // std::runtime_error.
 std::string CompileParts(std::unique_ptr<ParsedIr> ir, const Partition& partition,
-                         const Options& options, const ObjectCache* cache, size_t ir_bytes);
+                         const Options& options, const ObjectCache* cache, size_t recursion_bytes);
 
 }  // namespace orclink_llvm
