@@ -66,7 +66,7 @@ def measure() -> Iterator[Row]:
         "copied": ours.format(str(path), False),
         PRELINKED: f"tvm_ffi.load_module({str(link_shared(path))!r})",
     }
-    runs = [{name: run_together(load) for name, load in loads.items()} for _ in range(7)]
+    runs = [{name: run_together(load) for name, load in loads.items()} for _ in range(15)]
     for index, (what, unit) in enumerate([("time", "ms"), ("PSS", "MB")]):
         medians = {name: statistics.median(run[name][index] for run in runs) for name in loads}
         for name, target in [("mmap=True", WITHIN_TEN_PERCENT), ("copied", None)]:

@@ -97,10 +97,11 @@ def load(
         objects = os.fsdecode(objects)
     module: tvm_ffi.Module | None = None
     if symbols is None and type(objects) in (str, bytes) and type(libraries) in (tuple, list):
-        try:  # noqa: SIM105 (contextlib.suppress would add a tenth to a load)
+        try:
+            "".join(libraries)  # type: ignore[arg-type]
             module = _load_if_usual(objects, name, keep_module_alive, mmap, *libraries)  # type: ignore[misc]
-        except UnicodeEncodeError:  # The FFI carries only UTF-8, so the call was not made.
-            pass
+        except (TypeError, UnicodeEncodeError):
+            pass  # A word is not text, or is not the UTF-8 that the FFI carries. Nothing has run.
     if module is None:
         load_any = _import_part("_general_load").load_any
         module = load_any(objects, libraries, name, keep_module_alive, symbols, mmap)
@@ -160,6 +161,10 @@ if sys.platform != "win32":
     )
 
 tvm_ffi.load_module(os.path.join(_PACKAGE_DIR, "lib", _LIBRARY))
+# After a reload, the package's other files still catch the first class.
+_registered = tvm_ffi.core.ERROR_NAME_TO_TYPE.get("LinkError", LinkError)
+if _registered.__module__ == __name__:
+    LinkError = _registered  # type: ignore[assignment, misc]
 tvm_ffi.register_error("LinkError", LinkError)
 tvm_ffi.register_error("FileNotFoundError", FileNotFoundError)
 

@@ -105,7 +105,7 @@ struct Symbol {
   bool is_required = false;    // Some object's reference to it is not weak.
   bool is_checked = false;     // A reference to it cannot fail, and need not be noted.
   bool is_deferred = false;    // An import whose address comes after the image is placed.
-  bool is_referenced = false;  // Some relocation uses it. Set only for what the link lacks.
+  bool is_referenced = false;  // Some relocation uses it. Reliable only if no object defines it.
   bool is_thread_local = false;
   bool is_far = false;
   bool prefers_fallback = false;  // To an archive's or the host's definition.

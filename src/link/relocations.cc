@@ -42,13 +42,13 @@ class Scanner {
     Fixup* next = first;
     const bool is_function_array = IsFunctionArray(chunk);
     for (const Relocation& relocation : std::span(relocations_)) {
+      if (relocation.type->referent == Referent::kNothing) continue;
       const Target known =
           is_function_array ? Target() : KnownTarget(relocation, SymbolAt(file, relocation.symbol));
       if (known.base) [[likely]] {
         new (next++) Fixup{&relocation.type->operand, known + relocation.addend, relocation.offset};
-      } else if (relocation.type->referent != Referent::kNothing) {
-        if (Symbol* symbol = CheckedSymbol(chunk, relocation))
-          new (next++) Fixup(MakeFixup(chunk, relocation, *symbol));
+      } else if (Symbol* symbol = CheckedSymbol(chunk, relocation)) {
+        new (next++) Fixup(MakeFixup(chunk, relocation, *symbol));
       }
     }
     chunk.fixups = {first, next};

@@ -70,14 +70,16 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
     }));
     const AddressRange code = image_.memory.code;
     link_.Place(code, image_.memory.data, image_.memory.space().image_base);
-    // The rest of the last page is paid for, and usually holds a kernel's symbol table.
+    // The image owns the rest of its last code page, and a kernel's symbol table usually fits
+    // there.
     const uint64_t used = AlignUp(link_.layout().needs.code_size, 8);
     link_.List(image_.definitions, label_,
                {AsPointer(code.begin + used), image_.code_bytes - used});
     link_.Copy(AsPointer(image_.memory.code.begin), AsPointer(image_.memory.data.begin),
                [&](const link::Chunk& chunk) { CopySection(chunk); });
     os::HostScope& host = instance_.host();
-    if (!host.exports.empty()) host.exports.clear();  // Other threads may share an empty one.
+    // A scope with no exports may be shared between threads, so it must not be written.
+    if (!host.exports.empty()) host.exports.clear();
     for (const std::string& name : environment_.needed_by_libraries) {
       const link::Definition* own = link_.Find(Name(name));
       if (own)

@@ -159,8 +159,8 @@ class HostScope : NoCopy {
   virtual void OpenBoundTo(std::span<const Export> exports, FunctionRef<void()> finish_module) = 0;
 
   virtual std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) = 0;
-  // A quick Find of a named library's ordinary symbol, or 0 if it cannot tell. It is as good as of
-  // the moment when Snapshot was called, which a link does once.
+  // A link calls Snapshot once. It stands for the set of open files, or is 0 if there is no quick
+  // path. FindKnownExport gives a named library's symbol as of then, or 0 if Find must be asked.
   virtual uint64_t Snapshot() const { return 0; }
   virtual uint64_t FindKnownExport(Name /*name*/, uint64_t /*snapshot*/) const { return 0; }
   // True if an open named library refers to a name that `filter` accepts.

@@ -27,7 +27,8 @@ Description DescribeInstance(const load::Instance& instance) {
     for (const std::string_view file : image->definitions.files)
       result.files.push_back(Printable(file));
     for (const link::Definition& symbol : image->definitions.list) {
-      if (!symbol.is_global || instance.Find(symbol.name) != &symbol) continue;  // Its link failed.
+      // A global one is not found if its link failed.
+      if (!symbol.is_global || instance.Find(symbol.name) != &symbol) continue;
       result.symbols.push_back(Printable(symbol.name.text()));
       if (const auto function = tvmffi::ExportedName(symbol))
         result.functions.push_back(Printable(*function));

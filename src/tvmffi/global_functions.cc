@@ -78,7 +78,7 @@ void LoadPacked(PackedArgs given, Any* result) {
 }
 
 // (object, name, keep_module_alive, mmap, word...), for Python's `load`, which spares an array.
-// Returns None, having done nothing, if Python must convert an argument or unpack the file.
+// Returns None, having loaded nothing, for an archive, a packed file or an argument with a NUL.
 void LoadIfUsualPacked(PackedArgs given, Any* result) {
   const auto [object, name, keep, mmap] =
       Unpack<4>(given.Slice(0, std::min(given.size(), 4)), 4, "orclink.LoadIfUsual");
@@ -87,9 +87,8 @@ void LoadIfUsualPacked(PackedArgs given, Any* result) {
     return;
   request.options.libraries.reserve(given.size() - 4);
   for (int index = 4; index < given.size(); ++index) {
-    const std::optional<String> word = given[index].try_cast<String>();
-    if (!word || request.options.libraries.emplace_back(*word).find('\0') != std::string::npos)
-      return;
+    const std::string& word = request.options.libraries.emplace_back(given[index].cast<String>());
+    if (word.find('\0') != word.npos) return;
   }
   if (auto module = LoadedModule::LoadIfObject(std::move(request))) *result = std::move(*module);
 }

@@ -26,9 +26,10 @@ class Process : public load::Process {
   Process();
   static Process& Get() { return static_cast<Process&>(load::Process::Get()); }
 
-  LoadedModule* newest_module = nullptr;
+  LoadedModule* newest_module = nullptr;  // The list of live modules, under the lock.
   int64_t live_modules = 0;
-  // Every module starts with this one, since an empty array of its own would take 128 bytes.
+  // Every module's imports start as this array, which is copied on write. That saves 128 bytes
+  // each.
   const tvm::ffi::Array<tvm::ffi::Any> no_imports;
   NameTable<bool> harmless_names;   // See retention.h.
   uint64_t registering_thread = 0;  // See registration_lock.h.

@@ -24,6 +24,11 @@ def test_other_types_are_a_type_error():
     for objects in 7, None, [c(ANSWER), 1.5]:
         with pytest.raises(TypeError):
             orclink.load(objects)
+    circle = []
+    circle.append(circle)
+    for libraries in [7], [["libm.so.6"]], circle:
+        with pytest.raises(TypeError):
+            orclink.load(c(ANSWER), libraries=libraries)
 
 
 def test_content_decides_the_kind_not_the_suffix(tmp_path):
@@ -39,6 +44,29 @@ def test_relative_path_is_from_the_working_directory(tmp_path):
 def test_path_with_a_null_is_not_cut_short():
     with pytest.raises(ValueError, match="NUL"):
         orclink.load(f"{c(ANSWER)}\0.tmp")
+    with pytest.raises(ValueError, match="NUL"):
+        orclink.load(c(ANSWER), libraries=["libm.so.6\0.tmp"])
+
+
+def test_usual_load_imports_no_other_file_of_the_package():
+    path = c(ANSWER)
+    for item in path, str(path), path.read_bytes():
+        assert (
+            orclink.load(item, libraries=["-lm"], name="a", keep_module_alive=False).answer() == 42
+        )
+    with pytest.raises(orclink.LinkError):
+        orclink.load(b"not an object")
+    assert [name for name in sys.modules if name.startswith("orclink.")] == []
+
+
+@pytest.mark.parametrize("count", [1, 16, 17, 120])
+def test_every_function_is_found_whatever_their_number_and_length(count):
+    """A few are searched in turn, and a small table lies in the rest of the code's last page."""
+    names = [f"f{number}" + "x" * (2 * number + 230) for number in range(count)]
+    module = orclink.load(c("".join(f"EXPORT({x}) {{ return {n}; }}" for n, x in enumerate(names))))
+    assert [module[name]() for name in names] == list(range(count))
+    assert not any(module.implements_function(name + "y") for name in names)
+    assert sorted(orclink.describe(module)["functions"]) == sorted(names)
 
 
 def test_buffer_is_neither_changed_nor_kept():

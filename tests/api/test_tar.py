@@ -1,5 +1,6 @@
 """The tar files that TVM's `export_library` writes."""
 
+import importlib
 import io
 import os
 import tarfile
@@ -34,6 +35,14 @@ def test_members_link_as_one_module(compression, tmp_path):
     image = tar_of(two_members(), compression)
     for item in image, placed(image, tmp_path / "model.tar"), placed(image, tmp_path / "model.o"):
         assert orclink.load(item).run() == 7
+
+
+def test_tar_loads_after_the_package_is_reloaded():
+    image, error_class = tar_of(two_members()), orclink.LinkError
+    assert orclink.load(image).run() == 7
+    importlib.reload(orclink)
+    assert orclink.load(image).run() == 7
+    assert orclink.LinkError is error_class
 
 
 def test_tar_mixes_with_objects_and_adds_to_a_library():

@@ -3,6 +3,7 @@
 import ctypes
 import os
 
+import orclink
 from kit import CLANG, GCC, archive, asm, c, cxx, placed
 
 
@@ -147,6 +148,20 @@ def test_objects_may_share_a_file_name(load, tmp_path):
     images = [c(part % 100).read_bytes(), c(part % 1000).read_bytes()]
     module = load([c("int total; EXPORT(sum) { return total; }"), *files, *images])
     assert module.sum() == 1111, module.sum()
+
+
+def test_relocation_that_does_nothing_runs_no_resolver():
+    """There is no control, since GNU ld refuses the object."""
+    code = c("""
+        static int resolved;
+        static void* choose(void) { return resolved = 1, (void*)choose; }
+        __attribute__((used)) static void unused(void) __attribute__((ifunc("choose")));
+        EXPORT(run) {
+          __asm__ volatile(".reloc ., BFD_RELOC_NONE, unused");
+          return resolved;
+        }
+    """)
+    assert orclink.load(code).run() == 0
 
 
 def test_ifunc_is_resolved_for_calls_and_pointers(load):

@@ -1,7 +1,9 @@
 """Input that cannot be linked gets an error that names the file and the cause."""
 
+import io
 import random
 import struct
+import tarfile
 
 import orclink
 import pytest
@@ -17,6 +19,14 @@ def test_undefined_names_are_demangled_with_their_users_and_a_hint(tmp_path):
     refused(
         objects, "ops::scale(float)", "use(int) in user.obj", "other.obj defines ops::scale(double)"
     )
+
+
+def test_tar_is_not_taken_for_the_dll_that_its_first_name_spells():
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+        tar.add(c(ANSWER), "MZ.obj")
+    assert buffer.getvalue().startswith(b"MZ")
+    assert orclink.load(buffer.getvalue()).answer() == 42
 
 
 def test_missing_extern_c_is_suspected():

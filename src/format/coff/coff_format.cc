@@ -44,6 +44,7 @@ uint16_t MachineOfExtendedHeader(std::string_view start) {
 }  // namespace
 
 void CoffFormat::CheckStart(std::string_view start) const {
+  // An object's own content may spell a tar's mark.
   if (IsTar(start) && ReadAs<uint16_t>(start.data()) != kMachineAmd64 &&
       !start.starts_with(kExtendedMagic))
     RefuseForeignFile(start, "COFF", "Windows");

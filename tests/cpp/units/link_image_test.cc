@@ -37,6 +37,29 @@ TEST(Layout, PutsEachRoleInItsSegmentAndKeepsAlignment) {
   EXPECT_EQ(linker.At(linker["constant"].address), 0x787878U);
 }
 
+TEST(SymbolList, TakesTheSpareBytesOnlyIfItFitsThere) {
+  Linker linker;
+  linker.Add(File("a.o").Function("helper").Local().Function("f")).Run();
+  constexpr size_t kSize = 2 * sizeof(Definition) + sizeof(std::string_view) +
+                           sizeof(
+                               "helper"
+                               "f"
+                               "a.o"
+                               "label") -
+                           1;
+  for (const size_t size : {kSize - 1, kSize}) {
+    std::vector<char> spare(size);
+    Definitions definitions;
+    linker.link->List(definitions, "label", spare);
+    EXPECT_EQ(definitions.storage == nullptr, size == kSize);
+    EXPECT_EQ(definitions.label, "label");
+    ASSERT_EQ(definitions.list.size(), 2U);
+    EXPECT_EQ(definitions.list[0].name.text(), "helper");
+    EXPECT_EQ(definitions.list[1].name, Name("f"));
+    EXPECT_EQ(definitions.list[1].file(), "a.o");
+  }
+}
+
 TEST(Layout, ManyConstantsGetWholePagesOutsideTheCode) {
   Linker linker;
   linker.host.page_size = 64 * kKiB;
