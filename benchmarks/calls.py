@@ -43,7 +43,9 @@ def measure() -> Iterator[Row]:
     yield compare("get_function, miss", matmul, lambda m: partial(miss, m, "absent", False), 1000)
     yield compare("matmul's run time", matmul, lambda m: partial(m.matmul, *matrices), 5)
     yield compare("an empty call", compile_object("tiny_kernel.cc", "-O2"), lambda m: m.run, 5000)
+    # Or each linker's placing of the loop within a cache line would decide, by up to 15%.
+    common = ["-O2", "-DSTORAGE=thread_local", "-falign-functions=64"]
     for model, flags in TLS_MODELS.items():
-        path = compile_object("tiny_kernel.cc", "-O2", "-DSTORAGE=thread_local", *flags)
+        path = compile_object("tiny_kernel.cc", *common, *flags)
         what = f"100,000 thread-local uses, {model}"
         yield compare(what, path, lambda m: partial(m.run, 100_000), 1)
