@@ -48,12 +48,10 @@ def test_path_with_a_null_is_not_cut_short():
         orclink.load(c(ANSWER), libraries=["libm.so.6\0.tmp"])
 
 
-def test_usual_load_imports_no_other_file_of_the_package():
-    path = c(ANSWER)
+def test_usual_load_imports_no_other_file_of_the_package(tmp_path):
+    path, words = c(ANSWER), [f"-L{tmp_path}"]
     for item in path, str(path), path.read_bytes():
-        assert (
-            orclink.load(item, libraries=["-lm"], name="a", keep_module_alive=False).answer() == 42
-        )
+        assert orclink.load(item, libraries=words, name="a", keep_module_alive=False).answer() == 42
     with pytest.raises(orclink.LinkError):
         orclink.load(b"not an object")
     assert [name for name in sys.modules if name.startswith("orclink.")] == []

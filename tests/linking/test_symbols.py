@@ -150,7 +150,7 @@ def test_objects_may_share_a_file_name(load, tmp_path):
     assert module.sum() == 1111, module.sum()
 
 
-def test_relocation_that_does_nothing_runs_no_resolver():
+def test_ifunc_that_only_a_null_relocation_names_is_not_resolved():
     """There is no control, since GNU ld refuses the object."""
     code = c("""
         static int resolved;

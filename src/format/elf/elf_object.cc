@@ -169,7 +169,7 @@ void ElfObject::ReadSection(uint32_t index, std::string_view names) {
   }
   section.content = ContentOf(header).data();
   section.size = header.sh_size;
-  section.alignment = std::max<uint64_t>(header.sh_addralign, 1);
+  section.alignment = header.sh_addralign > 0 ? header.sh_addralign : 1;
   Classify(section, header.sh_flags, machine_);
 }
 
