@@ -49,6 +49,7 @@ LEFT_OUT = {
         modules_leave_out modules_links_nothing modules_while global_functions empty_library_has_no
         default_retains_a_module_that_uses_one stats_count the_global_function_frees_only
     """,
+    "It lists Python's modules, so it needs a process of its own": "usual_load_imports_no_other",
     "It would run lld-link 50 times": "throwing_works_after_an_unload_and_a_failed_load[control]",
     "The control exports nothing of an archive's members": """
         only_linked_archive_members_have_addresses[control]
