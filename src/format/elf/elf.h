@@ -59,8 +59,7 @@ class ElfFormat final : public Format {
 Elf64_Ehdr SharedLibraryHeader(const Machine& machine, size_t segment_count);
 
 // Elf64_Shdr at any alignment, since an archive's members have only 2 bytes of it. Its fields are
-// read in place, where ReadAs would copy all 64 bytes for each use. No reference may be bound to
-// one.
+// read in place, where ReadAs would copy all 64 bytes for each use. Bind no reference to a field.
 struct [[gnu::packed, gnu::may_alias]] SectionHeader {
   uint32_t sh_name, sh_type;
   uint64_t sh_flags, sh_addr, sh_offset, sh_size;
