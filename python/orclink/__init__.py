@@ -150,7 +150,7 @@ if not _is_supported_core(tvm_ffi.__version__):
         name="orclink",
     )
 
-_parts: dict[str, ModuleType] = {}
+_parts: dict[str, ModuleType] = {}  # Setting up functools.cache would slow the import.
 # A child that is forked during an import inherits that module's lock, and waits for it forever.
 _import_lock = threading.RLock()
 if sys.platform != "win32":

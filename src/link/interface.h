@@ -41,9 +41,10 @@ struct Definition {
 
 // An image's symbol table. It does not point into the input.
 struct Definitions : NoCopy {
-  std::span<const Definition> list;  // The local functions, then the global symbols.
-  std::span<const std::string_view>
-      files;                        // In link order, with the archive members that were needed.
+  // The local functions, then the global symbols.
+  std::span<const Definition> list;
+  // In link order, with the archive members that were needed.
+  std::span<const std::string_view> files;
   std::string_view label;           // What the image is called.
   std::unique_ptr<char[]> storage;  // For those three, unless the caller had room for them.
   std::unique_ptr<format::TlsBlock> thread_locals;  // The caller sets this.

@@ -11,15 +11,13 @@ namespace orclink::load {
 
 Instance::Instance(const Options& options) {
   os::System& system = Process::Get().system;
-  if (!options.name.empty() || !options.modules.empty() || options.find_symbol || options.grows ||
-      options.arena) {
-    extras_.reset(new Extras{.options = options});
-    if (options.grows) extras_->growth = std::make_unique<Growth>(globals_);
-  }
-  if (!extras_) {
+  if (options.name.empty() && options.modules.empty() && !options.find_symbol && !options.grows &&
+      !options.arena) {
     host_ = system.NameLibraries(options.libraries);
     return;
   }
+  extras_.reset(new Extras{.options = options});
+  if (options.grows) extras_->growth = std::make_unique<Growth>(globals_);
   std::vector<std::string> words = std::exchange(extras_->options.libraries, {});
   for (Instance* named : options.modules) {
     extras_->module_references.push_back(named->KeepLoaded());
@@ -107,7 +105,6 @@ void Instance::Retain(const std::string& reason) {
 // Breadth first, as a shared library's dependencies are searched.
 std::vector<Instance*> Instance::ListModules() const {
   std::vector<Instance*> modules;
-  if (!extras_) return modules;
   std::unordered_set<Instance*> seen;
   for (size_t next = 0; next <= modules.size(); ++next) {
     for (Instance* named : (next == 0 ? this : modules[next - 1])->options().modules) {

@@ -90,7 +90,7 @@ class ElfObject final : public Object {
   template <size_t kEntrySize>
   std::string_view Table(uint32_t section) const;
   void ReadSection(uint32_t index, std::string_view names);
-  void ReadSymbols(uint32_t table, uint32_t index_table);
+  void ReadSymbols(uint32_t table, std::string_view extended_indices);
   void PlaceSymbol(size_t index, uint32_t section);
   void ReadGroup(uint32_t index);
   void ReadRelocationTable(uint32_t index, uint32_t symbol_table);

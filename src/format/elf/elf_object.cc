@@ -86,14 +86,14 @@ ElfObject::ElfObject(const Machine& machine, std::string file_name, Buffer conte
   buffer = std::move(content);
   const std::string_view section_names = ReadSectionTable();
   uint32_t symbol_table = 0;
-  uint32_t index_table = 0;
+  std::string_view extended_indices;
   for (uint32_t index = 0, count = sections.size(); index < count; ++index) {
     ReadSection(index, section_names);
-    if (HeaderOf(index).sh_type == SHT_SYMTAB_SHNDX) index_table = index;
+    if (HeaderOf(index).sh_type == SHT_SYMTAB_SHNDX) extended_indices = Table<4>(index);
     if (HeaderOf(index).sh_type != SHT_SYMTAB) continue;
     if (std::exchange(symbol_table, index) != 0) Damaged("it has two symbol tables");
   }
-  if (symbol_table != 0) ReadSymbols(symbol_table, index_table);
+  if (symbol_table != 0) ReadSymbols(symbol_table, extended_indices);
   next_relocation_table_.resize(sections.size());
   for (uint32_t index = sections.size(); index-- > 0;) {
     const SectionHeader& header = HeaderOf(index);
@@ -173,10 +173,9 @@ void ElfObject::ReadSection(uint32_t index, std::string_view names) {
   Classify(section, header.sh_flags, machine_);
 }
 
-void ElfObject::ReadSymbols(uint32_t table, uint32_t index_table) {
+void ElfObject::ReadSymbols(uint32_t table, std::string_view extended_indices) {
   const std::string_view entries = Table<sizeof(Elf64_Sym)>(table);
   const std::string_view names = StringTable(HeaderOf(table).sh_link);
-  const std::string_view extended_indices = index_table != 0 ? Table<4>(index_table) : "";
   const uint32_t first_global = HeaderOf(table).sh_info;
   file_symbol_count_ = entries.size() / sizeof(Elf64_Sym);
   if (first_global == 0 || first_global > file_symbol_count_)

@@ -118,9 +118,7 @@ void LinuxScope::Open(CarrierPlan plan) {
   search_.unopened.clear();
 }
 
-uint64_t LinuxScope::Snapshot() const {
-  return search_.shared.empty() || !search_.unopened.empty() ? 0 : CountFilesOpened();
-}
+uint64_t LinuxScope::Snapshot() const { return HasOnlyOpenLibraries() ? CountFilesOpened() : 0; }
 
 uint64_t LinuxScope::FindKnownExport(Name name, uint64_t snapshot) const {
   return Scope().FindIfSoleDefinition(name, search_.shared, snapshot).value_or(0);
@@ -131,7 +129,6 @@ std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local)
   // TLS for an initial-exec reference.
   if (used_as_thread_local && HasThreadLocal(name.text()))
     return HostSymbol{.is_thread_local = true};
-  const bool all_are_open = !search_.shared.empty() && search_.unopened.empty();
   auto [plain, version] = SplitVersion(name.text());
   if (plain.size() < name.text().size()) name = plain;
   const NamedLibrary* supplier = nullptr;
@@ -144,7 +141,7 @@ std::optional<HostSymbol> LinuxScope::Find(Name name, bool used_as_thread_local)
   }
   auto symbol = Scope().FindGlobal(name, version);
   if (!symbol) symbol = FindAfterModule(name, version);
-  if (symbol && supplier && all_are_open && !symbol->is_thread_local)
+  if (symbol && supplier && HasOnlyOpenLibraries() && !symbol->is_thread_local)
     Scope().RememberExport(name, *supplier, symbol->address);
   if (symbol) return symbol;
   if (const auto address = FindNonsharedFunction(name.text())) return HostSymbol{*address};

@@ -44,6 +44,8 @@ class LinuxScope final : public HostScope {
   std::string exporting_carrier;
 
  private:
+  // False if it names none.
+  bool HasOnlyOpenLibraries() const { return !search_.shared.empty() && search_.unopened.empty(); }
   void Open(CarrierPlan plan);
   std::optional<uint64_t> FindCompatibilitySymbol(std::string_view name) const;
   bool HasThreadLocal(std::string_view name) const;

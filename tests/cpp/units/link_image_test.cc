@@ -40,13 +40,8 @@ TEST(Layout, PutsEachRoleInItsSegmentAndKeepsAlignment) {
 TEST(SymbolList, TakesTheSpareBytesOnlyIfItFitsThere) {
   Linker linker;
   linker.Add(File("a.o").Function("helper").Local().Function("f")).Run();
-  constexpr size_t kSize = 2 * sizeof(Definition) + sizeof(std::string_view) +
-                           sizeof(
-                               "helper"
-                               "f"
-                               "a.o"
-                               "label") -
-                           1;
+  constexpr size_t kText = 6 + 1 + 3 + 5;  // helper, f, a.o and label
+  constexpr size_t kSize = 2 * sizeof(Definition) + sizeof(std::string_view) + kText;
   for (const size_t size : {kSize - 1, kSize}) {
     std::vector<char> spare(size);
     Definitions definitions;
