@@ -137,6 +137,48 @@ def test_chain_of_any_length_compiles_from_a_thread_with_the_usual_stack(depth, 
     )
 
 
+def test_chain_that_takes_over_a_gibibyte_of_stack_is_read():
+    run_python("""
+        links = (f"!{n}=" + "!{" * 900 + f"!{n + 1}" + "}" * 900 for n in range(4500))
+        module = orclink_llvm.load(ANSWER + "!chain=!{!0}" + "".join(links) + "!4500=!{}")
+        assert module.implements_function("answer")
+    """)
+
+
+def test_large_ir_compiles_when_its_stack_would_exceed_the_machines_memory():
+    """Brackets in a comment count towards the stack. The chain is too long for the caller's."""
+    run_python("""
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        comment = ";" + "(" * min(memory // 400, 200 << 20) + "\\n"
+        chain = "".join(f"!{n} = !{{!{n + 1}}}\\n" for n in range(100_000)) + "!100000 = !{}\\n"
+        assert orclink_llvm.load(ANSWER + comment + "!chain = !{!0}\\n" + chain).answer() == 42
+    """)
+
+
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_stack_stays_within_a_limit_on_address_space(limit):
+    run_python(f"""
+        import resource
+        def peak():
+            return int(Path("/proc/self/status").read_text().split("VmPeak:")[1].split()[0]) << 10
+        ir = ANSWER + ";" + "(" * (8 << 20)
+        before = peak()
+        resource.setrlimit(resource.{limit}, (before + (6 << 30), resource.RLIM_INFINITY))
+        assert orclink_llvm.load(ir).answer() == 42
+        assert 1 << 30 < peak() - before < 2 << 30
+    """)
+
+
+def test_caller_compiles_when_no_thread_can_start():
+    run_python("""
+        import resource
+        ir = kernels(24) + ";" + "(" * (8 << 20)
+        size = int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (size + (512 << 20), resource.RLIM_INFINITY))
+        assert orclink_llvm.load(ir, threads=2).k3() == 3
+    """)
+
+
 def test_small_module_compiles_on_the_callers_thread(tmp_path):
     script = f"""
 import orclink, orclink_llvm, os, resource

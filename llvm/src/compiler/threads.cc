@@ -2,26 +2,58 @@
 
 #include <llvm/Support/MathExtras.h>
 #include <llvm/Support/Threading.h>
-#include <llvm/Support/thread.h>
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <exception>
-#include <stdexcept>
 #include <vector>
-
-#include "compiler/guard.h"
 
 namespace orclink_llvm {
 namespace {
 
 constexpr size_t kMebibyte = size_t{1} << 20;
+constexpr size_t kGibibyte = size_t{1} << 30;
 
-// Address space only: pages are touched as far as LLVM recurses.
-unsigned StackBytes(size_t recursion_bytes) {
-  return std::min<uint64_t>(llvm::alignTo(16 * kMebibyte + recursion_bytes, kMebibyte),
-                            1024 * kMebibyte);
+bool IsLimited(int resource) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
 }
+
+// Address space only: pages are touched as far as LLVM recurses. Where address space is limited,
+// most of it is left for the heap.
+size_t StackBytes(size_t recursion_bytes) {
+  const size_t bytes = llvm::alignTo(16 * kMebibyte + recursion_bytes, kMebibyte);
+  return IsLimited(RLIMIT_AS) || IsLimited(RLIMIT_DATA) ? std::min(bytes, kGibibyte) : bytes;
+}
+
+// llvm::thread takes no stack of 4 GiB or more, and std::thread no size at all.
+struct Worker {
+  bool Start(size_t stack_bytes) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    const bool has_started = pthread_attr_setstacksize(&attributes, stack_bytes) == 0 &&
+                             pthread_create(&thread, &attributes, Run, this) == 0;
+    pthread_attr_destroy(&attributes);
+    // Linux refuses a mapping that is larger than all of its memory.
+    return has_started ||
+           (stack_bytes > kGibibyte && Start(llvm::alignTo(stack_bytes / 2, kGibibyte)));
+  }
+
+  static void* Run(void* self) {
+    Worker& worker = *static_cast<Worker*>(self);
+    try {
+      worker.work();
+    } catch (...) {
+      worker.error = std::current_exception();
+    }
+    return nullptr;
+  }
+
+  llvm::function_ref<void()> work;
+  std::exception_ptr error = nullptr;
+  pthread_t thread{};
+};
 
 // 0 if that is unknown, as it is on a coroutine's stack.
 size_t StackBytesLeft() {
@@ -55,28 +87,14 @@ size_t ThreadLimit(const Options& options) {
 }
 
 void RunOnThreads(size_t count, size_t recursion_bytes, llvm::function_ref<void()> work) {
-  std::vector<std::exception_ptr> errors(count);
-  std::vector<llvm::thread> threads;
-  threads.reserve(count);
-  try {
-    // To LLVM, a thread that cannot start is a fatal error.
-    RunGuarded([&] {
-      for (std::exception_ptr& error : errors) {
-        threads.emplace_back(std::optional(StackBytes(recursion_bytes)), [&work, &error] {
-          try {
-            work();
-          } catch (...) {
-            error = std::current_exception();
-          }
-        });
-      }
-    });
-  } catch (const std::runtime_error&) {
-    if (threads.empty()) work();
-  }
-  for (llvm::thread& thread : threads) thread.join();
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
+  std::vector<Worker> workers(count, Worker{work});
+  const size_t stack_bytes = StackBytes(recursion_bytes);
+  size_t started = 0;
+  while (started < count && workers[started].Start(stack_bytes)) ++started;
+  if (started == 0) return work();
+  for (size_t index = 0; index < started; ++index) pthread_join(workers[index].thread, nullptr);
+  for (const Worker& worker : workers) {
+    if (worker.error) std::rethrow_exception(worker.error);
   }
 }
 
