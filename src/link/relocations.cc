@@ -43,8 +43,7 @@ class Scanner {
     const bool is_function_array = IsFunctionArray(chunk);
     for (const Relocation& relocation : std::span(relocations_)) {
       if (relocation.type->referent == Referent::kNothing) continue;
-      const Target known =
-          is_function_array ? Target() : KnownTarget(relocation, SymbolAt(file, relocation.symbol));
+      const Target known = is_function_array ? Target() : KnownTarget(file, relocation);
       if (known.base) [[likely]] {
         new (next++) Fixup{&relocation.type->operand, known + relocation.addend, relocation.offset};
       } else if (Symbol* symbol = CheckedSymbol(chunk, relocation)) {
@@ -65,24 +64,39 @@ class Scanner {
 
   // The fast path, for a symbol that is already checked and has its stub or GOT entry. A null base
   // means that the slow path is needed.
-  Target KnownTarget(const Relocation& relocation, const Symbol* symbol) const {
+  Target KnownTarget(const InputFile& file, const Relocation& relocation) const {
     const RelocationType& type = *relocation.type;
-    if (!symbol || !symbol->is_checked || type.may_use_veneer ||
+    const Symbol* symbol = file.symbols[relocation.symbol];
+    if ((symbol && !symbol->is_checked) || type.may_use_veneer ||
         (type.addend_is_in_entry && relocation.addend != 0))
       return {};
-    const bool is_inside = !symbol->target.is_outside();
+    const Target target = symbol ? symbol->target : PlainLocalTarget(file, relocation.symbol);
+    if (!target.base) return {};
+    const bool is_inside = !target.is_outside();
     if (type.referent == Referent::kSymbol) {
       const bool reaches = type.operand.bits >= kAddressBits ||
                            (is_inside && type.operand.origin != cpu::Origin::kZero);
-      return reaches ? symbol->target : Target();
+      return reaches ? target : Target();
     }
-    if (type.referent == Referent::kCall && is_inside) return symbol->target;
+    if (type.referent == Referent::kCall && is_inside) return target;
+    if (!symbol) return {};
     if (type.referent == Referent::kCall && symbol->stub != Symbol::kNone)
       return {&tables_.stubs.chunk, symbol->stub};
     if (type.referent == Referent::kGot) return tables_.got.chunk.start();
     if (type.referent == Referent::kGotEntry && symbol->got_entry != Symbol::kNone)
       return {&tables_.got.chunk, symbol->got_entry};
     return {};
+  }
+
+  // Most local symbols are only a place in the image, and never need a Symbol. A null base for the
+  // others.
+  static Target PlainLocalTarget(const InputFile& file, uint32_t index) {
+    const format::Symbol& entry = file.object->symbols[index];
+    if (entry.kind != format::Symbol::Kind::kInSection ||
+        entry.type == format::Symbol::Type::kIndirectFunction)
+      return {};
+    const Chunk& chunk = file.chunks[entry.section];
+    return chunk.segment < Segment::kThreadLocal ? chunk.start() + entry.value : Target();
   }
 
   // Null for a local symbol whose section is not linked.
@@ -107,11 +121,16 @@ class Scanner {
     if (result.unwind_records.empty()) result.unwind_records.reserve(relocations_.size());
     file.object->ListUnwindRecords(
         section, relocations_, [&](uint64_t offset, const Relocation& function) {
-          const Symbol* symbol = SymbolAt(file, function.symbol);
-          // A discarded function's record stays, but nothing leads to it.
-          if (!symbol || symbol->file != &file || !symbol->chunk) return;
-          const Target start = symbol->chunk->start() + symbol->value + function.addend;
-          result.unwind_records.push_back({start, {&file.chunks[section], offset}});
+          Target start =
+              file.symbols[function.symbol] ? Target() : PlainLocalTarget(file, function.symbol);
+          if (!start.base) {
+            const Symbol* symbol = SymbolAt(file, function.symbol);
+            // A discarded function's record stays, but nothing leads to it.
+            if (!symbol || symbol->file != &file || !symbol->chunk) return;
+            start = symbol->chunk->start() + symbol->value;
+          }
+          result.unwind_records.push_back(
+              {start + function.addend, {&file.chunks[section], offset}});
         });
   }
 

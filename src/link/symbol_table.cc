@@ -231,8 +231,9 @@ void SymbolTable::SearchArchive(size_t number, size_t first_wanted) {
            symbol->origin == Symbol::Origin::kNowhere || symbol->origin == Symbol::Origin::kCommon;
   };
   std::vector<std::pair<EarlierLinks::ArchiveSymbol, const Symbol*>> offers;
-  for (const Symbol* symbol : std::span(wanted_).subspan(first_wanted)) {
-    if (!needs_definition(symbol)) continue;
+  for (Symbol*& symbol : std::span(wanted_).subspan(first_wanted)) {
+    if (symbol && !needs_definition(symbol)) symbol = nullptr;
+    if (!symbol) continue;
     if (!archive) {
       if (const auto* offer = earlier_->archive_symbols.Find(symbol->name))
         offers.emplace_back(*offer, symbol);

@@ -69,7 +69,8 @@ class SymbolTable : NoCopy {
   // An entry whose archive is null stands for all the archives of the earlier links.
   std::vector<format::Inputs::PlacedArchive> archives_;
   NameTable<std::shared_ptr<const format::Archive>> default_libraries_;  // Null if no archive.
-  std::vector<Symbol*> wanted_;  // What the archives are searched for.
+  // What the archives are searched for. A found one turns null, so that no later archive reads it.
+  std::vector<Symbol*> wanted_;
   std::unordered_set<const Member*> pulled_;
   std::vector<std::unique_ptr<format::Object>> pulled_objects_;
   std::unordered_map<const Member*, NameTable<bool>> variables_of_member_;

@@ -125,6 +125,12 @@ def test_exhausted_static_tls_is_named():
     refused(c(source, "-O2 -fPIC -ftls-model=initial-exec"), "static TLS")
 
 
+@pytest.mark.parametrize("binding", ["", ".globl counter"])
+def test_plain_pointer_to_a_thread_local_is_refused(binding):
+    variable = f'.section .tdata,"awT",@progbits\n{binding}\ncounter: .long 1\n'
+    refused(asm(variable + ".data\n.quad counter"), "counter", "ordinary", "thread-local")
+
+
 def test_writable_code_is_refused(tmp_path):
     code = asm('.section .patchable,"awx",@progbits\nnop')
     refused(placed(code, tmp_path / "patch.o"), "patch.o", ".patchable", "writable", "executable")

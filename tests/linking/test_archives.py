@@ -92,3 +92,15 @@ def test_common_symbol_pulls_only_a_member_that_initialises_it(load, tmp_path):
     spoiler = "int y, spoiled; __attribute__((constructor)) static void f(void) { spoiled = 100; }"
     members = [c("int x = 42;"), c(spoiler, "-O2 -fPIC -fcommon")]
     assert load([user, archive(tmp_path / "values.a", members)]).run() == 42
+
+
+def test_name_is_wanted_again_when_a_common_symbol_replaces_its_weak_definition(load, tmp_path):
+    user = c("extern int x; int f(void); EXPORT(run) { return x + f(); }")
+    members = [
+        c("__attribute__((weak)) int x = 1;"),
+        c("int unused(void) { return 0; }"),
+        c("int x; int f(void) { return 0; }", "-O2 -fPIC -fcommon"),
+        c("int x = 42;"),
+    ]
+    libraries = [archive(tmp_path / f"{n}.a", [member]) for n, member in enumerate(members)]
+    assert load([user, *libraries]).run() == 42

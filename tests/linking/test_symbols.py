@@ -184,6 +184,20 @@ def test_ifunc_is_resolved_for_calls_and_pointers(load):
     assert seen == (3, 6, 9), seen
 
 
+def test_static_ifunc_is_resolved_for_calls_and_pointers(load):
+    source = """
+        static int triple(int x) { return 3 * x; }
+        static void* choose(void) { return triple; }
+        static int called(int) __attribute__((ifunc("choose")));
+        static int pointed_at(int) __attribute__((ifunc("choose")));
+        int (*volatile stored)(int) = pointed_at;
+        EXPORT(call) { return called(ARG(0)); }
+        EXPORT(stored_call) { return stored(ARG(0)); }
+    """
+    module = load([c(source)])
+    assert (module.call(1), module.stored_call(2)) == (3, 6)
+
+
 def test_archive_is_not_searched_for_a_weak_reference(load, tmp_path):
     hooks = archive(tmp_path / "hooks.a", [c("int hook(void) { return 1; }")])
     user = c("__attribute__((weak)) int hook(void); EXPORT(has_hook) { return hook != 0; }")
