@@ -28,7 +28,8 @@ LEFT_OUT = {
         indirect_function ifunc_ cxx_function_goes_by legacy_ctors first_comdat_group_wins
         functions_are_those_that_a_lookup only_visible_prefixed tls_local_exec tls_of_a_host_library
         every_access_reaches_a_host thread_locals_and_exceptions_cross_links any_address_arrives
-        common_symbol_pulls_only pie_code_that_cannot_reach
+        common_symbol_pulls_only name_is_wanted_again_when_a_common static_ifunc_
+        pie_code_that_cannot_reach
     """,
     "ELF's order of destructors": """
         link_runs_constructors_once_and constructors_and_destructors_follow_priority
