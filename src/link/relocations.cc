@@ -62,8 +62,8 @@ class Scanner {
     return role == kConstructors || role == kDestructors || role == kCallbacks;
   }
 
-  // The fast path, for a symbol that is already checked and has its stub or GOT entry. A null base
-  // means that the slow path is needed.
+  // The fast path, for a plain local symbol, or one that is already checked and has its stub or GOT
+  // entry. A null base means that the slow path is needed.
   Target KnownTarget(const InputFile& file, const Relocation& relocation) const {
     const RelocationType& type = *relocation.type;
     const Symbol* symbol = file.symbols[relocation.symbol];

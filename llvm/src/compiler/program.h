@@ -44,7 +44,7 @@ class Program {
 
   // Puts "cannot <verb> <name>" before the message of a std::runtime_error from `work`.
   void Explain(const char* verb, const std::function<void()>& work) const;
-  // Calls `work` on a new thread, under guard, with the parsed IR, which it may take to change.
+  // Calls `work` with enough stack, under guard, with the parsed IR, which it may take to change.
   void WithIr(const std::function<void(std::unique_ptr<ParsedIr>&)>& work);
   void Prepare(ParsedIr& ir, Cpus cpus) const;
   std::string CompileWhole(Format format, Cpus cpus);
