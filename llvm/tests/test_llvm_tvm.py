@@ -86,6 +86,33 @@ def test_export_that_holds_its_inlined_kernel_is_optimised():
         assert not is_at_level_0(built)
 
 
+@pytest.mark.x86_64
+def test_only_the_loops_of_unrolled_rows_skip_strength_reduction():
+    """Reduction replaces the product of a loop's index with a sum."""
+
+    def products(rows, flags):
+        loops = "".join(
+            f"""row{n}:
+              %i{n} = phi i64 [0, %row{n - 1}], [%next{n}, %row{n}]
+              %at{n} = mul i64 %i{n}, %stride
+              store volatile i64 %at{n}, ptr %out
+              %next{n} = add i64 %i{n}, 1
+              %more{n} = icmp ne i64 %next{n}, %count
+              br i1 %more{n}, label %row{n}, label %row{n + 1}, !llvm.loop !1
+            """
+            for n in range(1, rows + 1)
+        )
+        ir = f"""define void @f(ptr %out, i64 %stride, i64 %count) {{
+            row0: br label %row1\n{loops}row{rows + 1}: ret void }}
+            !llvm.module.flags = !{{{flags}}}
+            !0 = !{{i32 2, !"tvm_target", !"llvm"}}
+            !1 = distinct !{{!1, !2}}
+            !2 = !{{!"llvm.loop.unroll.disable"}}"""
+        return orclink_llvm.load(ir).inspect_source("s").count("imul")
+
+    assert [products(7, "!0"), products(8, "!0"), products(8, "")] == [0, 8, 0]
+
+
 def test_kernel_keeps_its_variables_in_the_debug_information():
     ir = orclink_llvm.load(fused().inspect_source("ll")).inspect_source("opt")
     assert 'DILocalVariable(name: "in0", arg:' in ir and 'in0.type_index"' not in ir

@@ -59,8 +59,8 @@ std::string GenerateCode(ParsedIr& ir, const Options& options, Steps steps,
                          LLVMCodeGenFileType output) {
   RunPasses(ir, options, steps);
   RefuseUnsupportedCode(ir.module);
-  const Machine machine(ir.module, options, steps.level, output);
-  std::string code = layer::Emit(ir.module, *machine, output);
+  Machine machine(ir.module, options, steps.level, output);
+  std::string code = layer::Emit(ir.module, machine, output);
   RequireSuccess(ir);
   return code;
 }

@@ -20,6 +20,7 @@
 #include "compiler/codegen.h"
 #include "compiler/input/parsed_ir.h"
 #include "compiler/options.h"
+#include "compiler/target/machine.h"
 #include "compiler/target/target.h"
 
 namespace orclink_llvm {
@@ -79,7 +80,7 @@ Steps PlanSteps(LLVMModuleRef module, const Options& options);
 void Optimize(LLVMModuleRef module, LLVMTargetMachineRef machine, int64_t level);
 
 // Returns an object or its assembly.
-std::string Emit(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType output);
+std::string Emit(LLVMModuleRef module, Machine& machine, LLVMCodeGenFileType output);
 
 // ---- Parts ----
 

@@ -40,12 +40,12 @@ void Optimize(LLVMModuleRef module, LLVMTargetMachineRef machine, int64_t level)
   LLVMDisposePassBuilderOptions(options);
 }
 
-std::string Emit(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType output) {
+std::string Emit(LLVMModuleRef module, Machine& machine, LLVMCodeGenFileType output) {
   if (IsFromTvm(module)) AllowFusing(module);
   char* error = nullptr;
   LLVMMemoryBufferRef code = nullptr;
   const bool has_failed =
-      LLVMTargetMachineEmitToMemoryBuffer(machine, module, output, &error, &code);
+      LLVMTargetMachineEmitToMemoryBuffer(*machine, module, output, &error, &code);
   std::string bytes = Take(code);
   if (has_failed) throw std::runtime_error(Take(error));
   return bytes;

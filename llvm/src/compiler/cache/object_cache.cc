@@ -26,7 +26,7 @@ namespace orclink_llvm {
 namespace {
 
 // Change this when the same input gives other code, so that no older entry is found.
-constexpr std::string_view kCacheFormat = "4";
+constexpr std::string_view kCacheFormat = "5";
 constexpr size_t kHashDigits = size_t{2} * LLVM_BLAKE3_OUT_LEN;
 
 std::string Hash(std::initializer_list<std::string_view> fields) {

@@ -14,28 +14,23 @@
 namespace orclink_llvm {
 namespace {
 
-struct IdleMachine {
-  std::string settings;
-  OwnedMachine machine;
-};
-
 // A thread owns what it has swapped out of a slot, so there is no lock for `fork` to find held.
-std::array<std::atomic<IdleMachine*>, 32> idle_machines;
+std::array<std::atomic<MachineState*>, 32> idle_machines;
 std::atomic<size_t> next_victim;
 
 // Takes an empty slot, or else the place of another machine.
-void Store(std::unique_ptr<IdleMachine> idle) {
-  IdleMachine* stored = idle.release();
+void Store(std::unique_ptr<MachineState> idle) {
+  MachineState* stored = idle.release();
   for (auto& slot : idle_machines) {
-    if (IdleMachine* empty = nullptr; slot.compare_exchange_strong(empty, stored)) return;
+    if (MachineState* empty = nullptr; slot.compare_exchange_strong(empty, stored)) return;
   }
   delete idle_machines[next_victim++ % idle_machines.size()].exchange(stored);
 }
 
-OwnedMachine TakeIdle(const std::string& settings) {
+std::unique_ptr<MachineState> TakeIdle(const std::string& settings) {
   for (auto& slot : idle_machines) {
-    std::unique_ptr<IdleMachine> idle(slot.exchange(nullptr));
-    if (idle && idle->settings == settings) return std::move(idle->machine);
+    std::unique_ptr<MachineState> idle(slot.exchange(nullptr));
+    if (idle && idle->settings == settings) return idle;
     if (idle) Store(std::move(idle));
   }
   return nullptr;
@@ -63,22 +58,24 @@ Machine::Machine(LLVMModuleRef module, const Options& options, int64_t level,
   // Each function names its own CPU. This one is for what lies between functions, such as padding.
   const bool is_from_tvm = IsFromTvm(module);
   const std::string name = options.cpu.value_or(is_from_tvm ? "generic" : "native");
+  std::string settings;
   if (output == LLVMObjectFile && !NeedsOwnMachine(module)) {
-    settings_ = Concat(name, " ", std::to_string(level), is_from_tvm ? " tvm" : "");
-    machine_ = TakeIdle(settings_);
+    settings = Concat(name, " ", std::to_string(level), is_from_tvm ? " tvm" : "");
+    state_ = TakeIdle(settings);
   }
-  if (machine_) return;
+  if (state_) return;
   const Cpu cpu = ResolveCpu({.name = name, .features = ""});
-  machine_.reset(LLVMCreateTargetMachine(
+  state_ = std::make_unique<MachineState>();
+  state_->settings = std::move(settings);
+  state_->machine.reset(LLVMCreateTargetMachine(
       HostTarget(), HostTriple().c_str(), cpu.name.c_str(), cpu.features.c_str(),
       static_cast<LLVMCodeGenOptLevel>(level), LLVMRelocPIC, CodeModelOf(module)));
-  LLVMSetTargetMachineAsmVerbosity(machine_.get(), true);
-  layer::TuneMachine(machine_.get(), module, output);
+  LLVMSetTargetMachineAsmVerbosity(**this, true);
+  layer::TuneMachine(**this, module, output);
 }
 
 Machine::~Machine() {
-  if (settings_.empty() || std::uncaught_exceptions() > 0) return;
-  Store(std::make_unique<IdleMachine>(IdleMachine{std::move(settings_), std::move(machine_)}));
+  if (!state_->settings.empty() && std::uncaught_exceptions() == 0) Store(std::move(state_));
 }
 
 }  // namespace orclink_llvm
