@@ -9,6 +9,8 @@ import shutil
 import stat
 import struct
 import tempfile
+import threading
+import time
 from ctypes import byref, c_bool, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 
 import numpy as np
@@ -17,27 +19,9 @@ import pytest
 from kit import ROOT, asm, c, cxx
 from kit.checks import refused
 from kit.probes import NOTE, Notes
+from kit.stl import Helpers
 
-FILE_NOT_FOUND, FILE_EXISTS, FOLDER_NOT_EMPTY = 2, 80, 145
-
-
-class Helpers:
-    """`helpers.name(...)` calls PREFIX + name from a module. The result is RAX's low half, or with
-    `result=` something else."""
-
-    def __init__(self, prefix, source):
-        names = re.findall(rf"\b{prefix}(\w+)", (ROOT / "src/os/windows" / source).read_text())
-        jumps = "".join(f".globl call_{name}\ncall_{name}: jmp {prefix}{name}\n" for name in names)
-        self.module = orclink.load(asm(jumps))
-
-    def __getattr__(self, name):
-        def call(*arguments, result=c_uint32):
-            words = [str(word) if isinstance(word, os.PathLike) else word for word in arguments]
-            address = orclink.address(self.module, f"call_{name}")
-            got = ctypes.CFUNCTYPE(result)(address)(*words)
-            return (got.value, got.error) if isinstance(got, ctypes.Structure) else got
-
-        return call
+FILE_NOT_FOUND, FILE_EXISTS, FOLDER_NOT_EMPTY, NOT_A_REPARSE_POINT = 2, 80, 145, 4390
 
 
 class Flagged(ctypes.Structure):
@@ -66,6 +50,42 @@ def test_shared_mutex():
     assert (mutex.try_lock_exclusive(lock), mutex.try_lock_shared(lock)) == (1, 0)
     mutex.unlock_exclusive(lock), mutex.lock_exclusive(lock)
     assert mutex.try_lock_exclusive(lock) == 0
+
+
+@pytest.mark.parametrize("name", ["for", "for_unchecked"])
+def test_timed_wait_works_with_the_mutex_and_condition_of_microsofts_dll(name):
+    wait, dll = getattr(Helpers("_Cnd_timedwait_", "stl_services.h"), name), ctypes.CDLL("msvcp140")
+    mutex, condition, plain = (c_uint64 * 10)(), (c_uint64 * 9)(), 2
+    dll._Mtx_init_in_situ(mutex, plain), dll._Cnd_init_in_situ(condition), dll._Mtx_lock(mutex)
+    locked, start = bytes(mutex), time.perf_counter()
+    while (answer := wait(condition, mutex, 30)) == 0:  # A wake may be spurious.
+        assert time.perf_counter() - start < 60
+    assert answer == 2 and time.perf_counter() - start > 0.01 and bytes(mutex) == locked
+
+    def signal():
+        dll._Mtx_lock(mutex), dll._Cnd_signal(condition), dll._Mtx_unlock(mutex)
+
+    thread, start = threading.Thread(target=signal), time.perf_counter()
+    thread.start()
+    assert wait(condition, mutex, 60_000) == 0 and time.perf_counter() - start < 50
+    assert dll._Mtx_current_owns(mutex) & 0xFF
+    dll._Mtx_unlock(mutex), thread.join()
+
+
+def test_containers_are_told_that_there_is_no_asan():
+    flags = [f"_Asan_{kind}_should_annotate" for kind in ("optional", "string", "vector")]
+    calls = ["__asan_poison_memory_region", "__asan_unpoison_memory_region"]
+    calls += ["__sanitizer_annotate_contiguous_container"]
+    source = "".join(
+        f'#pragma comment(linker, "/alternatename:{name}={name}_default")\n'
+        for name in flags + calls
+    )
+    source += f"""
+        extern const _Bool {", ".join(flags)};
+        void {"(), ".join(calls)}();
+        EXPORT(run) {{ {"(), ".join(calls)}(); return 10 + {" + ".join(flags)}; }}
+    """
+    assert orclink.load(c(source)).run() == 10
 
 
 @pytest.mark.parametrize("suffix", ["", "_clr"])
@@ -278,6 +298,15 @@ def test_target_is_found_in_a_links_data(fs, tag, flags):
     assert fs.read_name_from_reparse_data_buffer(bytes(32), byref(text), byref(size)) == 4393
 
 
+def test_link_data_of_an_ordinary_file_is_an_error(fs, tmp_path):
+    (tmp_path / "file").touch()
+    handle, room = c_void_p(), ctypes.create_string_buffer(16384)
+    assert fs.open_handle(byref(handle), tmp_path / "file", 0x80, 0x2200000) == 0
+    assert fs.read_reparse_data_buffer(handle, room, len(room)) == NOT_A_REPARSE_POINT
+    assert fs.write_reparse_data_buffer(handle, room) != 0
+    fs.close_handle(handle)
+
+
 def test_later_parts_of_the_library_are_found_in_their_dlls():
     source = """
         double __std_smf_riemann_zeta(double);
@@ -392,7 +421,7 @@ def test_vectorised_mathematics_agrees_with_python(dtype, mark):
 @pytest.mark.parametrize(
     ("symbol", "advice"),
     [
-        ("_RTC_CheckStackVars", "/RTC"),
+        ("_RTC_Check_4_to_1", "/RTC"),
         ("__vdecl_cexpf4", "no_vector"),
         # No version of the library has these, so %LIB% cannot supply them.
         ("__std_next_helper", "msvcprt.lib"),

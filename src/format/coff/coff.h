@@ -95,6 +95,7 @@ class CoffObject final : public Object {
 
   // startup.cc
   void AddStartupEntries();
+  void AddLibraryParts();
   void AddTableEntry(std::string_view table, std::string_view function);
 
   std::string_view strings_;
@@ -109,6 +110,9 @@ class CoffObject final : public Object {
 
 // Gives a section, whose name is set, its role and flags.
 void Classify(Section& section, uint32_t flags);
+
+// The content of a table that Microsoft's <charconv> declares, or nothing for any other name.
+std::string_view FindCharconvTable(std::string_view name);
 
 extern const RelocationType kPointerRelocation;
 // Writes nothing, but its symbol must be defined.

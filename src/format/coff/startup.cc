@@ -32,16 +32,7 @@ void CoffObject::AddStartupEntries() {
        {"DllMain", "__local_stdio_printf_options", "__local_stdio_scanf_options"}) {
     if (has_symbol(function, Symbol::Kind::kInSection)) AddTableEntry(function, function);
   }
-  // The head of the list of names that type_info::name has made.
-  constexpr std::string_view kNameList = "?__type_info_root_node@@3U__type_info_node@@A";
-  if (has_symbol(kNameList, Symbol::Kind::kUndefined)) {
-    symbols.push_back({.name = kNameList,
-                       .value = 16,
-                       .size = 16,
-                       .kind = Symbol::Kind::kCommon,
-                       .binding = Symbol::Binding::kGlobal,
-                       .type = Symbol::Type::kVariable});
-  }
+  AddLibraryParts();
   if (has_section(".CRT$XD")) {
     // Whether a thread has run the table is noted in the image's thread-local block.
     if (!has_section(".tls"))
@@ -60,6 +51,42 @@ void CoffObject::AddStartupEntries() {
     requirements.push_back({&kRequirement, 0, symbol});
   made_up_relocations_.emplace_back(sections.size(), std::move(requirements));
   sections.push_back({.name = ".drectve", .role = Section::Role::kConstants});
+}
+
+// What Microsoft's static libraries would put inside the image. Code reaches their variables from
+// the image's base, so the system cannot supply those.
+void CoffObject::AddLibraryParts() {
+  bool names_frames = false;
+  for (Symbol& symbol : symbols) {
+    if (symbol.kind != Symbol::Kind::kUndefined || symbol.binding != Symbol::Binding::kGlobal ||
+        !(symbol.name.starts_with("?_") || symbol.name.starts_with("__std_")))
+      continue;
+    names_frames |= symbol.name.starts_with("__std_stacktrace_");
+    // The head of the list of names that type_info::name has made.
+    if (symbol.name == "?__type_info_root_node@@3U__type_info_node@@A") {
+      symbol.kind = Symbol::Kind::kCommon;
+      symbol.type = Symbol::Type::kVariable;
+      symbol.value = symbol.size = 16;
+    } else if (const std::string_view table = FindCharconvTable(symbol.name); !table.empty()) {
+      const auto section = static_cast<uint32_t>(sections.size());
+      groups.push_back({.signature = symbol.name, .section = section});
+      sections.push_back({.name = ".rdata",
+                          .content = table.data(),
+                          .size = table.size(),
+                          .alignment = 16,
+                          .group = static_cast<uint32_t>(groups.size()),
+                          .role = Section::Role::kConstants});
+      symbol = {.name = symbol.name,
+                .size = table.size(),
+                .section = section,
+                .kind = Symbol::Kind::kInSection,
+                .binding = Symbol::Binding::kWeak,
+                .type = Symbol::Type::kVariable,
+                .visibility = Symbol::Visibility::kProtected};
+    }
+  }
+  // See os/windows/stl_stacktrace.cc.
+  if (names_frames) AddTableEntry(".CRT$XIC", "__orclink_stacktrace_start");
 }
 
 void CoffObject::AddTableEntry(std::string_view table, std::string_view function) {

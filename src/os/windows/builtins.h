@@ -12,11 +12,14 @@ namespace orclink::os::windows {
 void AddArithmetic(std::vector<Builtin>& builtins);
 void AddCodeChecks(std::vector<Builtin>& builtins);
 void AddCxxRuntime(std::vector<Builtin>& builtins);
+void AddDebugChecks(std::vector<Builtin>& builtins);
 void AddInlineFunctions(std::vector<Builtin>& builtins);
 void AddStartup(std::vector<Builtin>& builtins);
 void AddStaticGuards(std::vector<Builtin>& builtins);
 void AddStlFilesystem(std::vector<Builtin>& builtins);
 void AddStlHelpers(std::vector<Builtin>& builtins);
+void AddStlStacktrace(std::vector<Builtin>& builtins);
+void AddStlText(std::vector<Builtin>& builtins);
 void AddVectorMath(std::vector<Builtin>& builtins);
 
 // The options that a DLL's start-up code gives to printf and scanf. Both take %s in a wide format

@@ -1,4 +1,4 @@
-// The part of Microsoft's C++ library that is in no DLL, but for std::filesystem.
+// The part of Microsoft's C++ library that is in no DLL: its algorithms and small services.
 #include <vector>
 
 #include "os/runtime.h"
@@ -22,6 +22,10 @@ void KeepFacetUntilUnload(Facet* facet, ModuleServices* module) {
   module->AtExit([](void* kept) { delete static_cast<Facet*>(kept)->DropReference(); }, facet);
 }
 
+// Containers that were built to work with or without ASan fall back on these, which mean "without".
+constexpr bool kHasAsan = false;
+void SkipAnnotation() noexcept {}
+
 }  // namespace
 
 void AddStlHelpers(std::vector<Builtin>& builtins) {
@@ -32,6 +36,15 @@ void AddStlHelpers(std::vector<Builtin>& builtins) {
 #undef ORCLINK_AS_HELPER
   builtins.push_back(
       {"?_Facet_Register@std@@YAXPEAV_Facet_base@1@@Z", AsAddress(KeepFacetUntilUnload), 1});
+  builtins.insert(builtins.end(),
+                  {
+                      Constant("_Asan_optional_should_annotate_default", kHasAsan),
+                      Constant("_Asan_string_should_annotate_default", kHasAsan),
+                      Constant("_Asan_vector_should_annotate_default", kHasAsan),
+                      Helper("__asan_poison_memory_region_default", SkipAnnotation),
+                      Helper("__asan_unpoison_memory_region_default", SkipAnnotation),
+                      Helper("__sanitizer_annotate_contiguous_container_default", SkipAnnotation),
+                  });
 }
 
 }  // namespace orclink::os::windows

@@ -1,10 +1,11 @@
 // What Microsoft's C++ headers ask of the system through the static msvcprt.lib: shared mutexes,
-// call_once, the text of errors, and the sort keys of regular expressions.
+// timed waits, call_once, the text of errors, and the sort keys of regular expressions.
 //
 // scripts/windows/runtime also compiles this header, to link LLVM's Windows archives.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdlib>
 #include <string>
@@ -18,6 +19,33 @@ namespace orclink::os::windows::stl {
 // The system's functions return a byte, and callers read an int.
 inline int TryLock(SRWLOCK* lock) { return TryAcquireSRWLockExclusive(lock) != 0; }
 inline int TryLockShared(SRWLOCK* lock) { return TryAcquireSRWLockShared(lock) != 0; }
+
+// std::mutex and std::condition_variable, whose other functions are in msvcp140.dll.
+struct Mutex {
+  std::array<void*, 2> before_lock;
+  SRWLOCK lock;
+  std::array<void*, 6> after_lock;
+  DWORD owner;
+  int depth;
+};
+struct Condition {
+  void* before_variable;
+  CONDITION_VARIABLE variable;
+};
+
+// The system may end a wait a little early. If that is checked for, it counts as a spurious wake.
+template <bool kIsChecked>
+int WaitFor(Condition* condition, Mutex* mutex, DWORD milliseconds) {
+  constexpr int kWoken = 0, kTimedOut = 2;
+  const ULONGLONG start = GetTickCount64();
+  mutex->owner = ~DWORD{0};
+  --mutex->depth;
+  const bool is_woken =
+      SleepConditionVariableSRW(&condition->variable, &mutex->lock, milliseconds, 0);
+  mutex->owner = GetCurrentThreadId();
+  ++mutex->depth;
+  return is_woken || (kIsChecked && GetTickCount64() - start < milliseconds) ? kWoken : kTimedOut;
+}
 
 inline size_t SizeWithoutTrailingSpace(const char* text, size_t size) {
   return std::string_view(text, size).find_last_not_of(std::string_view(" \t\r\n\0", 5)) + 1;
@@ -78,6 +106,8 @@ size_t PrimarySortKey(Char* key, Char* key_end, const Char* first, const Char* l
   X(_Smtx_try_lock_shared, TryLockShared)                                        \
   X(_Smtx_unlock_exclusive, ReleaseSRWLockExclusive)                             \
   X(_Smtx_unlock_shared, ReleaseSRWLockShared)                                   \
+  X(_Cnd_timedwait_for, WaitFor<true>)                                           \
+  X(_Cnd_timedwait_for_unchecked, WaitFor<false>)                                \
   X(_Thrd_sleep_for, Sleep)                                                      \
   X(__std_init_once_begin_initialize, InitOnceBeginInitialize)                   \
   X(__std_init_once_begin_initialize_clr, InitOnceBeginInitialize)               \

@@ -55,9 +55,9 @@ bool IsAllocatorFunction(Name /*name*/) { return false; }
 
 std::vector<Builtin> ListBuiltins() {
   std::vector<Builtin> builtins;
-  for (const auto add :
-       {AddArithmetic, AddCodeChecks, AddCxxRuntime, AddInlineFunctions, AddStartup,
-        AddStaticGuards, AddStlFilesystem, AddStlHelpers, AddVectorMath}) {
+  for (const auto add : {AddArithmetic, AddCodeChecks, AddCxxRuntime, AddDebugChecks,
+                         AddInlineFunctions, AddStartup, AddStaticGuards, AddStlFilesystem,
+                         AddStlHelpers, AddStlStacktrace, AddStlText, AddVectorMath}) {
     add(builtins);
   }
   return builtins;
