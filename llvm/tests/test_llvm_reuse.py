@@ -11,11 +11,11 @@ SOURCES = [
     "void f(float* a, int n) { for (int i = 0; i < n; ++i) a[i] = a[i] * 2 + i; }",
     "int g(int); int f(int x) { switch (x) { case 0: return g(7); case 1: return g(x) + 1;"
     " case 2: return 9; case 3: return -g(2); case 4: return g(g(4)); } return 0; }",
-    "int f(int x) { static void* to[] = {&&a, &&b}; goto *to[x]; a: return f(x + 1); b: return 2; }",
+    "int f(int x) { static void* t[] = {&&a, &&b}; goto *t[x]; a: return f(x + 1); b: return 2; }",
     "static __thread int a; __thread int b = 4; int f() { return ++a + b; }",
     'int puts(const char*); __attribute__((constructor)) static void f() { puts("hello"); }',
     'void g(char*); __attribute__((section("own"))) void f(int n) { char b[n]; g(b); }',
-    'static int g() { return 1; } static void* r() { return g; } int f() __attribute__((ifunc("r")));',
+    'int g() { return 1; } static void* r() { return g; } int f() __attribute__((ifunc("r")));',
     "extern int w __attribute__((weak)); int c[9]; int* f() { return &w ? &w : c; }",
     "int f(int* p) { __builtin_assume(*p > 3); return __builtin_expect(*p, 9) / 3; }",
     'int f() { asm volatile("l%=: nop" ::); return 1; }',

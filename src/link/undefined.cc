@@ -35,11 +35,9 @@ std::string_view HintForKnownRuntime(std::string_view name) {
       {"__kmpc_", "it is LLVM's OpenMP runtime's: pass libomp in libraries="},
       {"omp_", "it is OpenMP's: pass libgomp, or for clang libomp, in libraries="},
       {"_gfortran_", "it is GNU Fortran's runtime's: pass libgfortran in libraries="},
-      {"_RTC_", "cl.exe compiled it with /RTC, as in CMake's Debug builds: compile without that"},
+      {"_RTC_", "cl.exe compiled it with /RTCc: compile without that"},
       {"__vdecl_", "cl.exe vectorised a call: put `#pragma loop(no_vector)` before its loop"},
       {"__std_", kInMsvcArchive},
-      {"?__DOUBLE_POW5_", kInMsvcArchive},
-      {"?__POW10_", kInMsvcArchive},
   });
   for (const auto& [prefix, hint] : kRuntimes) {
     if (name.starts_with(prefix)) return hint;

@@ -423,9 +423,8 @@ def test_vectorised_mathematics_agrees_with_python(dtype, mark):
     [
         ("_RTC_Check_4_to_1", "/RTC"),
         ("__vdecl_cexpf4", "no_vector"),
-        # No version of the library has these, so %LIB% cannot supply them.
+        # No version of the library has this, so %LIB% cannot supply it.
         ("__std_next_helper", "msvcprt.lib"),
-        ("?__POW10_NEXT@std@@3QB_KB", "msvcprt.lib"),
     ],
 )
 def test_what_is_not_supplied_comes_with_advice(symbol, advice):
