@@ -19,8 +19,6 @@ std::string_view WithoutSignature(std::string_view demangled) {
 
 // Hints for the runtimes that kernels most often leave out.
 std::string_view HintForKnownRuntime(std::string_view name) {
-  constexpr std::string_view kInMsvcArchive =
-      "it is in the static part of Microsoft's C++ library: pass msvcprt.lib in libraries=";
   constexpr auto kRuntimes = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"__cudaRegisterLinkedBinary",
        "nvcc compiled it with -rdc=true or -dc: add the object from nvcc -dlink"},
@@ -37,7 +35,8 @@ std::string_view HintForKnownRuntime(std::string_view name) {
       {"_gfortran_", "it is GNU Fortran's runtime's: pass libgfortran in libraries="},
       {"_RTC_", "cl.exe compiled it with /RTCc: compile without that"},
       {"__vdecl_", "cl.exe vectorised a call: put `#pragma loop(no_vector)` before its loop"},
-      {"__std_", kInMsvcArchive},
+      {"__std_",
+       "it is in the static part of Microsoft's C++ library: pass msvcprt.lib in libraries="},
   });
   for (const auto& [prefix, hint] : kRuntimes) {
     if (name.starts_with(prefix)) return hint;
