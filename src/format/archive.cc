@@ -1,6 +1,7 @@
 #include "format/archive.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <utility>
 
@@ -50,15 +51,17 @@ bool IsThin(const Buffer& archive) { return archive.bytes.starts_with("!<thin>")
 void ForEachEntry(const Buffer& archive, FunctionRef<bool(const ArchiveEntry&)> visit) {
   Buffer long_names;
   for (uint64_t offset = kMagicSize; offset < archive.size();) {
-    const Buffer header = archive.Part(offset, kMemberHeaderSize);
-    if (header.bytes.size() < kMemberHeaderSize || !header.bytes.ends_with("`\n")) {
+    std::array<char, kMemberHeaderSize> room;
+    const std::string_view header = archive.Peek(offset, room);
+    if (header.size() < kMemberHeaderSize || !header.ends_with("`\n")) {
+      if (archive.file) archive.file->RequireUnchanged();
       DamagedArchive("a member's header is cut short or misshapen");
     }
-    std::string_view name = WithoutPadding(header.bytes.substr(0, 16));
+    std::string_view name = WithoutPadding(header.substr(0, 16));
     ArchiveEntry entry{.offset = offset, .content_offset = offset + kMemberHeaderSize};
     entry.is_table = name.starts_with('/') && (name.size() == 1 || name[1] < '0' || name[1] > '9');
     if (entry.is_table || !IsThin(archive))
-      entry.content_size = DecimalField(header.bytes.substr(48, 10));
+      entry.content_size = DecimalField(header.substr(48, 10));
     const uint64_t end = entry.content_offset + entry.content_size;
 
     // A name that does not fit its field is "/OFFSET" into the table "//", or in BSD's flavour
@@ -115,6 +118,7 @@ Archive::Archive(const Format& format, std::string name, Buffer buffer, MemberRe
     }
     return true;
   });
+  if (buffer_.file) buffer_.file->RequireUnchanged();
   index_word_size != 0 ? (this->*read_index)(index_table_.bytes, index_word_size) : BuildIndex();
 }
 
@@ -184,8 +188,12 @@ std::string Archive::Member::FullName() const {
 }
 
 Buffer Archive::Member::Read() const {
-  if (!IsThin(archive->buffer_)) return archive->buffer_.Part(content_offset, content_size);
-  return {archive->thin_members_[this - archive->members_.data()].bytes, nullptr};
+  const Buffer& whole = archive->buffer_;
+  if (IsThin(whole))
+    return {archive->thin_members_[this - archive->members_.data()].bytes, nullptr};
+  return whole.file && archive->format_.ParsesSparseBuffers()
+             ? whole.file->ReadSparsely(content_offset, content_size)
+             : whole.Part(content_offset, content_size);
 }
 
 std::unique_ptr<Object> Archive::Member::Parse() const {

@@ -25,7 +25,7 @@ class Archive : NoCopy {
     uint64_t content_size = 0;
 
     std::string FullName() const;  // "library.a(member.o)"
-    Buffer Read() const;
+    Buffer Read() const;           // It may be sparse.
     std::unique_ptr<Object> Parse() const;
   };
   // Reads a thin archive's member, whose name is a path from the archive's folder.
@@ -45,6 +45,8 @@ class Archive : NoCopy {
   std::string_view bytes() const { return buffer_.bytes; }
   // If so, a member that has been read does not point into the archive.
   bool is_read_in_parts() const { return buffer_.file && thin_members_.empty(); }
+  // Keeps the file open, for the members that are sparse.
+  std::shared_ptr<const void> file() const { return buffer_.owner; }
   uint64_t size() const { return buffer_.size(); }
   const std::vector<Member>& members() const { return members_; }
   // Each symbol that a member defines, and the first such member.

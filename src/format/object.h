@@ -98,6 +98,7 @@ struct Group {
 
   std::string_view signature;
   uint32_t section = 0;
+  uint32_t symbol = 0;  // If not 0, a global symbol whose name is the signature.
   Selection selection = Selection::kAny;
 };
 
@@ -156,12 +157,8 @@ class Object : NoCopy {
   virtual void ListUnwindRecords(uint32_t section, std::span<Relocation> relocations,
                                  UnwindVisitor visit) const = 0;
 
-  // Some run of the file that holds nothing but the content of sections that take memory. Once
-  // those are copied, it is not needed. It may be empty.
-  virtual std::string_view FindContentOnly() const { return {}; }
-
   std::string name;
-  Buffer buffer;
+  Buffer buffer;  // If it is sparse, the content of sections has not been read.
   std::vector<Section> sections;
   std::vector<Symbol> symbols;
   std::vector<Group> groups;
@@ -218,6 +215,8 @@ class Format {
   // Checks every offset, size, index and alignment, except those in relocations. For anything that
   // is not an object of this format, the error says what it is and what to do with it.
   virtual std::unique_ptr<Object> Parse(std::string name, Buffer buffer) const = 0;
+  // True if Parse takes a sparse buffer, and fills in all that the Object's methods read.
+  virtual bool ParsesSparseBuffers() const { return false; }
   // Throws the error that Parse would, if the first 512 bytes of a file are enough to tell.
   virtual void CheckStart(std::string_view start) const = 0;
 

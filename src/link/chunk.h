@@ -132,6 +132,14 @@ struct InputFile {
   }
   bool IsLinked(uint32_t section) const { return chunks[section] && !IsDiscarded(section); }
   uint32_t SectionOf(const Chunk& chunk) const { return chunk.input - object->sections.data(); }
+  // The symbols of a large link are scattered. This lets the cache misses of one file overlap.
+  void PrefetchSymbols() const {
+    for (const Symbol* symbol : symbols) {
+      if (!symbol) continue;
+      Prefetch(&symbol->chunk);
+      Prefetch(&symbol->is_checked);
+    }
+  }
 
   const format::Object* object = nullptr;
   std::span<Chunk*> chunks;  // Null for a section that takes no memory.

@@ -1,6 +1,7 @@
 #include "link/link.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "link/diagnostics.h"
@@ -16,6 +17,19 @@ Link::Link(const format::Format& format, format::Inputs inputs, Environment& env
       workers_(environment.workers),
       symbols_(earlier, environment, workers_),
       tables_(format.cpu(), allocator_) {}
+
+// A large link's memory would take one thread a twentieth of the link's time to free.
+Link::~Link() {
+  if (!Loop::IsWorthThreads(sections_.code_bytes)) return;
+  try {
+    std::vector<std::string_view> members;
+    for (const InputFile* file : symbols_.files) {
+      if (file->object->buffer.sparse) members.push_back(file->object->buffer.bytes);
+    }
+    workers_.DiscardMemory(std::move(members));
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the owners free it anyway.
+  }
+}
 
 MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
   const cpu::Cpu& cpu = format_.cpu();
@@ -51,6 +65,7 @@ void Link::CloseArchives() {
       std::ranges::any_of(symbols_.globals, is_undefined))
     return;
   symbols_.EndSearch();
+  for (const auto& placed : inputs_.archives) open_files_.push_back(placed.archive->file());
   std::erase_if(inputs_.archives, is_read_in_parts);
 }
 
@@ -65,7 +80,7 @@ Result Link::Write(const Placement& placement, Definitions& definitions, std::st
   definitions_ = &definitions;
   // The initial values may hold addresses, and must be final before any thread gets a copy.
   for (Chunk* chunk : sections_.thread_locals) {
-    if (chunk->content) WriteChunk(*chunk, placement, copy);
+    if (chunk->content) WriteChunks({&chunk, 1}, placement, copy);
   }
   create_thread_locals(tables_.tls_plan);
   tables_.TakeThreadLocalAnswers();
@@ -74,43 +89,67 @@ Result Link::Write(const Placement& placement, Definitions& definitions, std::st
   return result;
 }
 
-void Link::WriteChunk(Chunk& chunk, const Placement& placement,
-                      FunctionRef<void(const SectionCopy&)> copy) {
-  if (chunk.segment == Segment::kThreadLocal) {
-    chunk.output = tables_.tls_plan.initial_values.data() + chunk.address;
-  } else if (layout_[chunk.segment].is_with_code) {
-    chunk.output = placement.code_bytes + (chunk.address - layout_.code.begin);
-  } else if (!layout_.data.empty()) {
-    chunk.output = placement.data_bytes + (chunk.address - layout_.data.begin);
-  }
-  char* const output = chunk.output;
-  if (chunk.content && chunk.file) {
-    copy({chunk.file->object->buffer, {chunk.content, chunk.size}, output, chunk.may_stay_in_file});
-  } else if (chunk.content) {
-    std::copy_n(chunk.content, chunk.size, output);
-  } else if (chunk.segment == Segment::kCode) {
-    std::fill_n(output, chunk.size, 0);
-  }
-  if (!chunk.fixups.empty()) ApplyFixups(chunk, layout_, tables_, format_.cpu());
+char* Link::OutputOf(const Chunk& chunk, const Placement& placement) {
+  if (chunk.segment == Segment::kThreadLocal)
+    return tables_.tls_plan.initial_values.data() + chunk.address;
+  if (layout_[chunk.segment].is_with_code)
+    return placement.code_bytes + (chunk.address - layout_.code.begin);
+  return layout_.data.empty() ? nullptr
+                              : placement.data_bytes + (chunk.address - layout_.data.begin);
 }
 
-// The image grows as the input shrinks, so that a large link never holds both in full.
+// The chunks are of one file, or of none. The content of a sparse buffer goes straight from the
+// file to the image.
+void Link::WriteChunks(std::span<Chunk* const> chunks, const Placement& placement,
+                       FunctionRef<void(const SectionCopy&)> copy) {
+  std::vector<BufferPiece> unread;
+  for (Chunk* chunk : chunks) {
+    char* const output = chunk->output = OutputOf(*chunk, placement);
+    const std::string_view content(chunk->content, chunk->content ? chunk->size : 0);
+    if (content.empty()) {
+      if (chunk->segment == Segment::kCode) std::fill_n(output, chunk->size, 0);
+    } else if (!chunk->file) {
+      std::ranges::copy(content, output);
+    } else if (chunk->file->object->buffer.sparse) {
+      unread.push_back({content, output});
+    } else {
+      copy({chunk->file->object->buffer, content, output, chunk->may_stay_in_file});
+    }
+  }
+  if (!unread.empty()) {
+    const format::Object& object = *chunks.front()->file->object;
+    try {
+      object.buffer.sparse->Read(unread);
+    } catch (const Error& error) {
+      throw error.After(Printable(object.name), ": ");
+    }
+  }
+  for (const Chunk* chunk : chunks) {
+    if (!chunk->fixups.empty()) ApplyFixups(*chunk, layout_, tables_, format_.cpu());
+  }
+}
+
 void Link::WriteFile(const InputFile& file, const Placement& placement,
-                     FunctionRef<void(const SectionCopy&)> copy) {
-  const bool is_large_link = Loop::IsWorthThreads(layout_.needs.code_size);
-  AddressRange code;
-  for (const Chunk* chunk : is_large_link ? file.chunks : std::span<Chunk*>()) {
-    if (!chunk || chunk->segment != Segment::kCode || chunk->first_gathered) continue;
-    code = {code.empty() ? chunk->address : code.begin, chunk->address + chunk->size};
-  }
-  if (!code.empty())
-    environment_.workers.prefault(
-        {placement.code_bytes + (code.begin - layout_.code.begin), code.size()});
+                     FunctionRef<void(const SectionCopy&)> copy, BumpAllocator& allocator) {
+  Chunk** const chunks = allocator.Reserve<Chunk*>(file.chunks.size());
+  size_t count = 0;
   for (Chunk* chunk : file.chunks) {
-    if (chunk && chunk->segment < Segment::kThreadLocal) WriteChunk(*chunk, placement, copy);
+    if (chunk && chunk->segment < Segment::kThreadLocal) chunks[count++] = chunk;
   }
-  if (is_large_link && file.object->buffer.owner)
-    environment_.workers.discard(file.object->FindContentOnly());
+  WriteChunks({chunks, count}, placement, copy);
+}
+
+void Link::PrefaultCode(std::span<InputFile* const> files, const Placement& placement) const {
+  AddressRange code;
+  for (const InputFile* file : files) {
+    for (const Chunk* chunk : file->chunks) {
+      if (chunk && chunk->segment == Segment::kCode && !chunk->first_gathered)
+        code = {code.empty() ? chunk->address : code.begin, chunk->address + chunk->size};
+    }
+  }
+  if (code.empty()) return;
+  environment_.workers.prefault(
+      {placement.code_bytes + (code.begin - layout_.code.begin), code.size()});
 }
 
 void Link::WriteSegments(const Placement& placement, FunctionRef<void(const SectionCopy&)> copy) {
@@ -120,10 +159,14 @@ void Link::WriteSegments(const Placement& placement, FunctionRef<void(const Sect
   const Loop loop{symbols_.files.size(),
                   layout_.needs.code_size + sections_.chunks.size() * kBytesPerItem};
   workers_.Run(loop, [&](Batch batch) {
-    for (const InputFile* file : batch.Of(symbols_.files)) WriteFile(*file, placement, copy);
+    if (Loop::IsWorthThreads(layout_.needs.code_size))
+      PrefaultCode(batch.Of(symbols_.files), placement);
+    for (const InputFile* file : batch.Of(symbols_.files))
+      WriteFile(*file, placement, copy, batch.allocator);
   });
   for (Chunk* chunk : sections_.chunks) {
-    if (!chunk->file && chunk->segment < Segment::kThreadLocal) WriteChunk(*chunk, placement, copy);
+    if (!chunk->file && chunk->segment < Segment::kThreadLocal)
+      WriteChunks({&chunk, 1}, placement, copy);
   }
   if (sections_.header) format_.WriteHeader(sections_.header->output, layout_.code, layout_.data);
 }
@@ -142,7 +185,14 @@ void Link::BindDeferredImports(std::span<const uint64_t> addresses) {
   for (const BoundImport& bound : imports_) {
     if (bound.deferred) bound.deferred->address = *next++;
   }
-  for (const Chunk* chunk : sections_.chunks) ApplyFixups(*chunk, layout_, tables_, format_.cpu());
+  // Outside the image lie absolute addresses, and placeholders such as a deferred import's.
+  const auto has_placeholder = [](const Fixup& fixup) {
+    return fixup.target.is_outside() && fixup.target.base != &kAddressZero;
+  };
+  for (const Chunk* chunk : sections_.chunks) {
+    if (std::ranges::any_of(chunk->fixups, has_placeholder))
+      ApplyFixups(*chunk, layout_, tables_, format_.cpu());
+  }
 }
 
 const Definition* Link::Find(Name name) const {

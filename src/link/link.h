@@ -11,6 +11,7 @@
 // passes behind Plan and Write.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,7 @@ class Link : NoCopy {
   // `earlier` is null for a module that cannot grow.
   Link(const format::Format& format, format::Inputs inputs, Environment& environment,
        const EarlierLinks* earlier);
+  ~Link();
 
   // `report` gets duplicate and undefined symbols. If it returns, the link goes on without them,
   // which gives an image that can be described but must never run.
@@ -36,6 +38,9 @@ class Link : NoCopy {
   Result Write(const Placement& placement, Definitions& definitions, std::string_view label,
                FunctionRef<void(const SectionCopy&)> copy,
                FunctionRef<void(format::TlsPlan&)> create_thread_locals);
+
+  // Call this after Write. The sparse buffers of archive members can then no longer be filled.
+  void CloseFiles() { open_files_.clear(); }
 
   // The imports whose libraries are not open yet. Binding them neither allocates nor fails.
   std::vector<std::string_view> ListDeferredImports() const;
@@ -71,14 +76,17 @@ class Link : NoCopy {
 
  private:
   void CloseArchives();
-  void WriteChunk(Chunk& chunk, const Placement& placement,
-                  FunctionRef<void(const SectionCopy&)> copy);
+  char* OutputOf(const Chunk& chunk, const Placement& placement);
+  void WriteChunks(std::span<Chunk* const> chunks, const Placement& placement,
+                   FunctionRef<void(const SectionCopy&)> copy);
   void WriteFile(const InputFile& file, const Placement& placement,
-                 FunctionRef<void(const SectionCopy&)> copy);
+                 FunctionRef<void(const SectionCopy&)> copy, BumpAllocator& allocator);
+  void PrefaultCode(std::span<InputFile* const> files, const Placement& placement) const;
   void WriteSegments(const Placement& placement, FunctionRef<void(const SectionCopy&)> copy);
 
   const format::Format& format_;
   format::Inputs inputs_;
+  std::vector<std::shared_ptr<const void>> open_files_;
   Environment& environment_;
   const EarlierLinks* earlier_;
   Workers workers_;

@@ -57,7 +57,7 @@ bool IsFunctionArray(const Chunk& chunk) {
     return {};
   const Target target = symbol ? symbol->target : PlainLocalTarget(file, relocation.symbol);
   if (!target.base) return {};
-  const bool is_inside = !target.is_outside();
+  const bool is_inside = (symbol && symbol->chunk) || !target.is_outside();
   if (type.referent == Referent::kSymbol) {
     const bool reaches = type.operand.bits >= kAddressBits ||
                          (is_inside && type.operand.origin != cpu::Origin::kZero);
@@ -75,6 +75,15 @@ bool IsFunctionArray(const Chunk& chunk) {
 
 bool IsInUnlinkedSection(const InputFile& file, const format::Symbol& entry) {
   return entry.kind == format::Symbol::Kind::kInSection && !file.IsLinked(entry.section);
+}
+
+// Returns all of the chunk's content. Only the instruction at `offset` is sure to have been read.
+std::string_view ReadCodeAround(const Chunk& chunk, uint64_t offset) {
+  constexpr uint64_t kLongestInstruction = 16;
+  const std::string_view content(chunk.content, chunk.size);
+  const uint64_t start = offset - std::min(offset, kLongestInstruction);
+  chunk.file->object->buffer.Fill(content.substr(start, 2 * kLongestInstruction));
+  return content;
 }
 
 // A relocation that is left for the Scanner, with the place that is kept for its fixup.
@@ -251,7 +260,8 @@ class Scanner {
         if (operand.bits >= kAddressBits) return symbol.target;
         // Older assemblers give a call the same relocation as a memory operand.
         if (is_outside && chunk.segment == Segment::kCode && operand.IsPcRelative() &&
-            operand.width == 4 && cpu_.is_branch({chunk.content, chunk.size}, relocation.offset)) {
+            operand.width == 4 &&
+            cpu_.is_branch(ReadCodeAround(chunk, relocation.offset), relocation.offset)) {
           return tables_.StubFor(symbol);
         }
         if (symbol.is_deferred)
@@ -298,7 +308,8 @@ class Scanner {
     if (chunk.segment != Segment::kCode ||
         (symbol.origin == Symbol::Origin::kEarlierLink && !is_tiny))
       return {};
-    const std::string code = cpu_.make_veneer(ReadAs<uint32_t>(chunk.content + relocation.offset),
+    const std::string_view content = ReadCodeAround(chunk, relocation.offset);
+    const std::string code = cpu_.make_veneer(ReadAs<uint32_t>(&content[relocation.offset]),
                                               symbol.target.address() + relocation.addend);
     if (code.empty()) return {};
     const Target veneer = tables_.stubs.Append(code);
@@ -326,7 +337,10 @@ ScanResult ScanRelocations(Sections& sections, const cpu::Cpu& cpu, const Enviro
       loop.batches() > 1 ? loop.batches() : 0);
   workers.Run(loop, [&](Batch batch) {
     RelocationReader reader;
+    const InputFile* file = nullptr;
     for (Chunk* chunk : batch.Of(sections.inputs)) {
+      if (!results.empty() && std::exchange(file, chunk->file) != chunk->file)
+        file->PrefetchSymbols();
       reader.Read(*chunk, tables, batch.allocator);
       // With one batch nothing need wait, and later sections find their stubs made.
       if (results.empty()) scanner.Resolve(reader.pending);

@@ -91,6 +91,7 @@ void ShareSingletons(SymbolTable& symbols, const format::Format& format, Environ
       Bind(*symbol, import, imports);
     }
   }
+  if (constants.empty() && guards.empty()) return;
   const std::unordered_set<const Symbol*> kept = FindDirectlyReferenced(symbols, constants);
   for (const BoundImport& constant : constants) {
     if (!kept.contains(constant.symbol)) Bind(*constant.symbol, constant.import, imports);

@@ -61,7 +61,7 @@ void SymbolTable::Resolve(const format::Inputs& inputs) {
     files[index]->position = {index, kLast, 0};
     AddFile(*files[index]);
   }
-  if (names_.allows_threads() && archives_.size() > 0) ReadAhead();
+  ReadAhead(inputs);
   do {
     PullMembers();
   } while (AddDefaultLibraries());
@@ -106,12 +106,14 @@ bool SymbolTable::ResolveMissingFrom(std::shared_ptr<const format::Archive> arch
 // A lone object's groups were not listed, but archive members may now repeat them.
 void SymbolTable::ExpectRepeatedGroups() {
   if (std::exchange(groups_may_repeat_, true) || files.empty()) return;
+  names_.Reserve(globals.size() + files.front()->object->groups.size(), workers_.allocator());
   InternSignatures(*files.front(), workers_.allocator());
   DiscardRepeatedGroups(*files.front());
 }
 
 void SymbolTable::AddFile(InputFile& file) {
   const format::Object& object = *file.object;
+  if (groups_may_repeat_) file.PrefetchSymbols();
   DiscardRepeatedGroups(file);
   for (size_t index = 0; index < file.symbols.size(); ++index) {
     if (Symbol* symbol = file.symbols[index]) AddGlobal(*symbol, file, object.symbols[index]);
@@ -237,7 +239,7 @@ void SymbolTable::PullFrom(size_t archive, Offers offers) {
       continue;
     if (symbol->origin == Symbol::Origin::kCommon && !DefinesVariable(*offer.member, symbol->name))
       continue;
-    if (!open.file) Open(*offer.member, open, workers_.allocator());
+    if (!open.file) OpenPulledMember(*offer.member, open);
     open.is_pulled = true;
     open.file->position = {archives_.objects_before(archive), archive, offer.rank};
     files.push_back(open.file);

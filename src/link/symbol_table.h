@@ -62,11 +62,12 @@ class SymbolTable : NoCopy {
 
   // input_files.cc
   InputFile& Open(const format::Object& object, BumpAllocator& allocator);
-  void Open(const Member& member, OpenMember& open, BumpAllocator& allocator);
+  void InternGlobals(InputFile& file, BumpAllocator& allocator);
+  void OpenPulledMember(const Member& member, OpenMember& open);
   void InternSignatures(InputFile& file, BumpAllocator& allocator);
   void OpenObjects(const format::Inputs& inputs);
   Guesses GuessMembers(const InputFile& file) const;
-  void ReadAhead();
+  void ReadAhead(const format::Inputs& inputs);
 
   // group_selection.cc
   bool Replaces(KeptGroup offered, KeptGroup& kept);

@@ -105,8 +105,8 @@ bool ExitHandlers::AddAtExit(os::Handler handler, void* argument, std::shared_pt
 
 void ExitHandlers::AddDestructors(const link::Initializers& image) {
   Process& process = Process::Get();
-  std::list<Destructors> added = {
-      {{image.destructors, image.priority_destructors}, process.ThisThread()}};
+  std::list<Destructors> added;
+  added.push_back({{image.destructors, image.priority_destructors}, process.ThisThread()});
   std::list<std::list<Destructors>::iterator> position = {added.begin()};
   const auto lock = os::Lock();
   process.exit_list.images_.splice(process.exit_list.images_.end(), added);

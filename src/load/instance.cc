@@ -81,11 +81,11 @@ std::optional<uint64_t> Instance::FindSharedVariable(std::string_view name) cons
   return std::nullopt;
 }
 
-void Instance::Retain(const std::string& reason) {
+void Instance::Retain(std::string_view reason) {
   if (is_retained_) return;
   Process& process = Process::Get();
   std::shared_ptr<void> owner = HoldOwner();
-  std::string copy = reason;
+  std::string copy(reason);
   {
     const auto lock = os::Lock();
     if (is_retained_) return;

@@ -29,7 +29,7 @@ class Instance : public os::ModuleServices, public std::enable_shared_from_this<
   // Runs the destructors. The memory goes with the last reference to the instance.
   void Unload();
   // Keeps the owner, and so the instance, until exit. Only the first reason is recorded.
-  void Retain(const std::string& reason);
+  void Retain(std::string_view reason);
   bool is_retained() const { return is_retained_; }
 
   // A global symbol of a finished link, hidden or not. It takes no lock.

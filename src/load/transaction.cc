@@ -78,6 +78,7 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
          image_.memory.space().image_base},
         image_.definitions, label_, [&](const auto& section) { CopySection(section); },
         [&](format::TlsPlan& plan) { CreateThreadLocals(plan); });
+    CloseFiles();
     if (is_needed_by_libraries()) {
       // The code must stay writable until Commit binds the deferred imports, and Commit cannot back
       // out. Sealing it once now finds out early whether a policy forbids executable memory.
@@ -139,6 +140,16 @@ void Transaction::CreateThreadLocals(format::TlsPlan& plan) {
     image_.definitions.thread_locals = host.CreateThreadLocals(plan, instance_.options().grows);
 }
 
+// The debugger is told of the image only once nothing may fail, so what it needs is read now.
+void Transaction::CloseFiles() {
+  tells_debugger_ = os::DebuggerWantsSymbols();
+  if (tells_debugger_) {
+    for (const format::Object* object : link_.ListObjects())
+      object->buffer.Fill(object->buffer.bytes);
+  }
+  link_.CloseFiles();
+}
+
 void Transaction::Protect() {
   for (const AddressRange pages : result_.constant_pages) {
     if (!pages.empty()) os::Protect(pages, os::Access::kRead);
@@ -168,7 +179,7 @@ void Transaction::Commit() {
 }
 
 void Transaction::Adopt() {
-  if (os::DebuggerWantsSymbols()) {
+  if (tells_debugger_) {
     image_.debugger = os::TellDebugger(
         {link_.ListPlacedObjects(), image_.memory.code, result_.stubs, image_.memory.data});
   }

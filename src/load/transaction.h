@@ -45,6 +45,7 @@ class Transaction : NoCopy {
   void Allocate();
   void CopySection(const link::SectionCopy& section);
   void CreateThreadLocals(format::TlsPlan& plan);
+  void CloseFiles();
   void Protect();
   void Adopt();
 
@@ -57,6 +58,7 @@ class Transaction : NoCopy {
   link::MemoryNeeds needs_;
   link::Result result_;
   const link::Definition* discarded_ = nullptr;
+  bool tells_debugger_ = false;
   bool is_constructing_ = false;  // The image's destructors are registered, but must not run yet.
 };
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "support/address_range.h"
@@ -46,6 +47,10 @@ class BumpAllocator {
     return {copy, text.size()};
   }
 
+  void ListMappedSlabs(std::vector<std::string_view>& slabs) const {
+    for (const auto& [slab, size] : mapped_slabs_) slabs.emplace_back(slab.get(), size);
+  }
+
  private:
   char* Allocate(size_t size) {
     size = AlignUp(size, 8);
@@ -64,7 +69,7 @@ class BumpAllocator {
     const size_t capacity = size > usual / 4 && !unused_.empty() ? size : std::max(size, usual);
     char* start = nullptr;
     if (Slab slab = map_slab_ && slabs_.size() >= kDoublings ? map_slab_(capacity) : nullptr) {
-      start = mapped_slabs_.emplace_back(std::move(slab)).get();
+      start = mapped_slabs_.emplace_back(std::move(slab), capacity).first.get();
     } else {
       start = slabs_.emplace_back(std::unique_ptr<char[]>(new char[capacity])).get();
     }
@@ -74,7 +79,7 @@ class BumpAllocator {
 
   SlabMapper map_slab_ = nullptr;
   std::vector<std::unique_ptr<char[]>> slabs_;
-  std::vector<Slab> mapped_slabs_;
+  std::vector<std::pair<Slab, size_t>> mapped_slabs_;  // With their sizes.
   std::span<char> unused_;
 };
 

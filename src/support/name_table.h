@@ -42,18 +42,18 @@ class NameTable {
   using Entry = std::pair<Name, Value>;
 
   const Value* Find(Name name) const {
-    const uint32_t number = slots_.empty() ? 0 : slots_[Probe(name)];
-    return number == 0 ? nullptr : &entries_[number - 1].second;
+    const uint32_t slot = slots_.empty() ? 0 : slots_[Probe(name)];
+    return slot == 0 ? nullptr : &entries_[IndexIn(slot)].second;
   }
 
   // A name keeps its first value. Returns the stored value, and whether the name is new.
   std::pair<Value&, bool> Insert(Name name, Value value = {}) {
     // Finding a name must not move the entries, which a caller may be walking.
     if (2 * size() >= slots_.size() && !Find(name)) Reserve(size() + 1);
-    uint32_t& number = slots_[Probe(name)];
-    if (number != 0) return {entries_[number - 1].second, false};
+    uint32_t& slot = slots_[Probe(name)];
+    if (slot != 0) return {entries_[IndexIn(slot)].second, false};
     entries_.emplace_back(name, std::move(value));
-    number = size();
+    slot = SlotFor(size() - 1);
     return {entries_.back().second, true};
   }
 
@@ -64,7 +64,7 @@ class NameTable {
     entries_.reserve(slots.size() / 2);
     slots_.swap(slots);
     for (uint32_t index = 0; index < size(); ++index)
-      slots_[Probe(entries_[index].first)] = index + 1;
+      slots_[Probe(entries_[index].first)] = SlotFor(index);
   }
 
   size_t size() const { return entries_.size(); }
@@ -72,15 +72,25 @@ class NameTable {
   auto end() const { return entries_.end(); }
 
  private:
+  uint32_t mask() const { return slots_.size() - 1; }
+  uint32_t IndexIn(uint32_t slot) const { return (slot & mask()) - 1; }
+  uint32_t SlotFor(uint32_t index) const {
+    return (entries_[index].first.hash() & ~mask()) | (index + 1);
+  }
+
   size_t Probe(Name name) const {
-    for (size_t at = name.hash();; ++at) {
-      at &= slots_.size() - 1;
-      if (slots_[at] == 0 || entries_[slots_[at] - 1].first == name) return at;
+    for (uint32_t at = name.hash();; ++at) {
+      at &= mask();
+      const uint32_t slot = slots_[at];
+      if (slot == 0 || ((slot ^ name.hash()) <= mask() && entries_[IndexIn(slot)].first == name))
+        return at;
     }
   }
 
   std::vector<Entry> entries_;
-  std::vector<uint32_t> slots_;  // An entry's index plus one; 0 if the slot is free.
+  // 0 if the slot is free. Otherwise an entry's index plus one, below the high bits of its hash,
+  // which spare a search the reading of most other entries.
+  std::vector<uint32_t> slots_;
 };
 
 }  // namespace orclink

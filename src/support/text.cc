@@ -29,12 +29,16 @@ size_t PrintableLength(std::string_view text) {
 
 std::string Printable(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const size_t length = PrintableLength(text);
-    const auto lead = static_cast<unsigned char>(text.front());
-    result += length > 0 ? text.substr(0, length) : (lead < 16 ? "\\x0" : "\\x") + Hex(lead);
-    text.remove_prefix(length > 0 ? length : 1);
+  for (size_t at = 0; at < text.size();) {
+    if (const size_t length = PrintableLength(text.substr(at))) {
+      at += length;
+      continue;
+    }
+    const auto lead = static_cast<unsigned char>(text[at]);
+    result.append(text, 0, at).append(lead < 16 ? "\\x0" : "\\x").append(Hex(lead));
+    text.remove_prefix(std::exchange(at, 0) + 1);
   }
+  result += text;
   return result;
 }
 

@@ -1,4 +1,4 @@
-// What later versions of the standard library provide.
+// What the standard library lacks, or has only in later versions.
 #pragma once
 
 #include <type_traits>
@@ -53,5 +53,12 @@ class FunctionRef<Result(Arguments...)> {
   const void* callable_;
   Result (*call_)(const void*, Arguments...);
 };
+
+// Starts to bring these bytes into the cache.
+inline void Prefetch([[maybe_unused]] const void* address) {
+#if defined(__GNUC__) || defined(__clang__)
+  __builtin_prefetch(address);
+#endif
+}
 
 }  // namespace orclink

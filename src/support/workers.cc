@@ -36,4 +36,14 @@ void Workers::RunBatches(Loop loop, FunctionRef<void(const Batch&)> body) {
   }
 }
 
+void Workers::DiscardMemory(std::vector<std::string_view> more) {
+  allocator_.ListMappedSlabs(more);
+  for (const BumpAllocator& other : other_allocators_) other.ListMappedSlabs(more);
+  // Freeing a page costs about an eighth of filling it.
+  Loop loop{more.size()};
+  for (const std::string_view bytes : more) loop.bytes += bytes.size() / 8;
+  if (loop.batches() == 1) return;
+  Run(loop, [&](Batch batch) { std::ranges::for_each(batch.Of(more), supply_.discard); });
+}
+
 }  // namespace orclink

@@ -43,11 +43,13 @@ struct Batch {
 struct Loop {
   // Starting a thread costs about as much as handling a tenth of this many bytes.
   static constexpr uint64_t kBytesPerThread = 512 * kKiB;
+  static constexpr uint64_t kBytesPerBatch = 64 * kKiB;
   static constexpr size_t kMostBatches = 256;
 
   static bool IsWorthThreads(uint64_t bytes) { return bytes >= 2 * kBytesPerThread; }
   size_t batches() const {
-    return IsWorthThreads(bytes) ? std::clamp<size_t>(items, 1, kMostBatches) : 1;
+    if (!IsWorthThreads(bytes)) return 1;
+    return std::clamp<size_t>(items, 1, std::min<uint64_t>(bytes / kBytesPerBatch, kMostBatches));
   }
 
   size_t items = 0;
@@ -64,6 +66,10 @@ class Workers : NoCopy {
     if (loop.batches() > 1) return RunBatches(loop, body);
     body(Batch{0, 0, loop.items, allocator_});
   }
+
+  // Gives the pages of the allocators, and those of `more`, back to the system on every core.
+  // Nothing in them may be read afterwards.
+  void DiscardMemory(std::vector<std::string_view> more);
 
   // The calling thread's.
   BumpAllocator& allocator() { return allocator_; }

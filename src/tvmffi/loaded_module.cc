@@ -211,11 +211,13 @@ Module LoadedModule::LinkAndStart(format::Inputs inputs) {
 void LoadedModule::ApplyRetention(const load::Transaction& transaction, const ContextSlots& slots) {
   if (keep_alive_ == true) instance_->Retain("it was loaded with keep_module_alive=True");
   if (instance_->is_retained() || (keep_alive_ && named_modules_.empty())) return;
-  if (!ListKeepers(transaction.link(), slots, /*most=*/1).empty()) is_retained_by_a_call_ = true;
+  const std::optional<std::string_view> gpu_import = FindGpuImport(transaction.link());
+  if (gpu_import || !ListKeepers(transaction.link(), slots, /*most=*/1).empty())
+    is_retained_by_a_call_ = true;
   if (!is_retained_by_a_call_) return;
   const link::Initializers& initializers = transaction.initializers();
-  if (const auto import = FindGpuImport(transaction.link())) {
-    RetainByDefault(Concat("it uses ", Printable(*import), ", so it can launch GPU work").c_str());
+  if (gpu_import) {
+    RetainByDefault(Concat("it uses ", Printable(*gpu_import), ", so it can launch GPU work"));
   } else if (!initializers.constructors.empty() || !initializers.callbacks.empty() ||
              !initializers.indirect_function_slots.empty()) {
     RetainByDefault("it has constructors");

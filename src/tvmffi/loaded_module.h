@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "load/instance.h"
@@ -52,7 +53,7 @@ class LoadedModule final : public tvm::ffi::ModuleObj {
   void LinkStaged();
   // Something may now point into the module, so it is retained unless the user set
   // keep_module_alive.
-  void RetainByDefault(const char* reason) {
+  void RetainByDefault(std::string_view reason) {
     if (!keep_alive_ && !instance_->is_retained()) instance_->Retain(reason);
     if (keep_alive_ == false && !has_run_) RetainNamedModules();
   }

@@ -61,7 +61,7 @@ bool IsGenerated(const format::Object& object) {
   for (const format::Symbol& symbol : object.symbols) {
     if (symbol.type != format::Symbol::Type::kFile) {
       has_mark = has_mark || symbol.name.starts_with("__tvm_set_raised_") ||
-                 Contains(symbol.name, "_mlir_ciface_cutlass_");
+                 Contains(symbol.name, "mlir_ciface_cutlass_");
     } else if (symbol.name == "TVMMod") {
       has_mark = true;
     } else if (symbol.name != "devc" && symbol.name != "LLVMDialectModule") {

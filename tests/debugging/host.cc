@@ -10,6 +10,7 @@
 #include <iostream>
 #include <optional>
 #include <string>
+#include <vector>
 
 extern "C" [[gnu::noinline]] void Checkpoint() { asm volatile(""); }
 
@@ -24,6 +25,10 @@ int main(int count, char** arguments) {
     } else if (step.starts_with("call:")) {
       const auto result = library->module()->GetFunction(operand).value()(5).cast<int64_t>();
       std::cout << operand << " returned " << result << '\n' << std::flush;
+    } else if (step.starts_with("whole:")) {
+      orclink::Options options;
+      options.whole_archives.emplace_back(operand);
+      orclink::Load(std::vector<orclink::Input>(), options)->GetFunction("entry").value()(5);
     } else if (step.starts_with("symbolize:")) {
       const auto* address = library->module()->GetFunction(operand).value()().cast<void*>();
       const orclink::Location place = orclink::Symbolize(address).value();

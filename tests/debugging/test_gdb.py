@@ -182,6 +182,13 @@ def test_inline_function_shared_by_objects_and_an_archive(host, tmp_path, flags,
     assert_quiet(output)
 
 
+def test_large_member_of_an_archive(host, tmp_path):
+    member = c(KERNEL + "const char padding[300000] = {1};", DEBUG)
+    output = gdb([host, f"whole:{archive(tmp_path / 'lib.a', [member])}"], "break inner", "run")
+    assert re.search(r"inner \(factor=10, .*\) at \S*kernel.c:3", output), output
+    assert_quiet(output)
+
+
 def test_unloading_withdraws_the_entry(host):
     steps = [f"add:{c(KERNEL, DEBUG)}", "call:entry", "checkpoint", "drop", "checkpoint"]
     look = [ENTRIES, "echo @", "continue"]

@@ -44,6 +44,7 @@ class ElfFormat final : public Format {
 
   const cpu::Cpu& cpu() const override { return *machine_.cpu; }
   std::unique_ptr<Object> Parse(std::string name, Buffer buffer) const override;
+  bool ParsesSparseBuffers() const override { return true; }
   void CheckStart(std::string_view start) const override;
   void ForEachName(std::string_view spelling,
                    FunctionRef<void(std::string_view)> visit) const override;
@@ -83,7 +84,6 @@ class ElfObject final : public Object {
   void ReadRelocations(uint32_t section, std::vector<Relocation>& relocations) const override;
   void ListUnwindRecords(uint32_t section, std::span<Relocation> relocations,
                          UnwindVisitor visit) const override;
-  std::string_view FindContentOnly() const override;
 
   // For whoever links the debug information, which is not checked beyond lying in the file.
   const SectionHeader& HeaderOf(size_t section) const { return headers_[section]; }
@@ -94,6 +94,7 @@ class ElfObject final : public Object {
 
  private:
   std::string_view ReadSectionTable();
+  void FillTables() const;
   std::string_view StringTable(uint64_t index) const;
   template <size_t kEntrySize>
   std::string_view Table(uint32_t section) const;

@@ -134,16 +134,41 @@ std::string_view ElfObject::ReadSectionTable() {
   CheckInFile(buffer.bytes, header.e_shoff, sizeof(Elf64_Shdr), "its section table");
   headers_ = reinterpret_cast<const SectionHeader*>(buffer.bytes.data() + header.e_shoff);
   // Values too large for the header's 16 bits are kept in section 0.
+  if (header.e_shnum == 0) buffer.Fill(buffer.bytes.substr(header.e_shoff, sizeof(Elf64_Shdr)));
+  const uint64_t count = header.e_shnum != 0 ? header.e_shnum : HeaderOf(0).sh_size;
+  const uint64_t size = std::min(count, kMaxFileSize) * sizeof(Elf64_Shdr);
+  buffer.Fill(buffer.bytes.substr(header.e_shoff, size));
   const SectionHeader& first = HeaderOf(0);
-  const uint64_t count = header.e_shnum != 0 ? header.e_shnum : first.sh_size;
   if (header.e_shentsize != sizeof(Elf64_Shdr) || header.e_shoff % kTableAlignment != 0 ||
       count == 0 || first.sh_type != SHT_NULL) {
     Damaged("its section table is misshapen");
   }
-  CheckInFile(buffer.bytes, header.e_shoff, std::min(count, kMaxFileSize) * sizeof(Elf64_Shdr),
-              "its section table");
+  CheckInFile(buffer.bytes, header.e_shoff, size, "its section table");
   sections.resize(count);
+  if (buffer.sparse) FillTables();
   return StringTable(header.e_shstrndx == SHN_XINDEX ? first.sh_link : header.e_shstrndx);
+}
+
+// Leaves out debug information with its relocations, and the content that is only to be copied.
+void ElfObject::FillTables() const {
+  std::vector<BufferPiece> runs;
+  uint64_t total = 0;
+  for (size_t index = 0; index < sections.size(); ++index) {
+    const SectionHeader& header = HeaderOf(index);
+    const bool is_needed =
+        header.sh_type == SHT_RELA
+            ? header.sh_info < sections.size() && IsLoaded(HeaderOf(header.sh_info))
+            : header.sh_type == SHT_SYMTAB || header.sh_type == SHT_SYMTAB_SHNDX ||
+                  header.sh_type == SHT_STRTAB || header.sh_type == SHT_GROUP;
+    const std::string_view table = Slice(buffer.bytes, header.sh_offset, header.sh_size);
+    if (!is_needed || table.empty()) continue;
+    runs.push_back({table, const_cast<char*>(table.data())});
+    total += table.size();
+  }
+  // The tables of a damaged file may overlap.
+  if (total > buffer.bytes.size()) return buffer.Fill(buffer.bytes);
+  std::ranges::stable_sort(runs, {}, &BufferPiece::output);
+  buffer.sparse->Read(runs);
 }
 
 std::string_view ElfObject::StringTable(uint64_t index) const {
@@ -188,6 +213,7 @@ void ElfObject::ReadSection(uint32_t index, std::string_view names) {
   section.size = header.sh_size;
   section.alignment = header.sh_addralign > 0 ? header.sh_addralign : 1;
   Classify(section, header.sh_flags, machine_);
+  if (section.role == Section::Role::kUnwind) buffer.Fill(ContentOf(header));
 }
 
 void ElfObject::ReadSymbols(uint32_t table, std::string_view extended_indices) {
@@ -274,7 +300,9 @@ void ElfObject::ReadGroup(uint32_t index) {
   if (words.empty() || signature >= file_symbol_count_)
     Damaged("a section group has no flags or no signature");
   const bool is_comdat = ReadAs<uint32_t>(words.data()) & GRP_COMDAT;
-  if (is_comdat) groups.push_back({symbols[signature].name});
+  const bool is_global = symbols[signature].binding != Symbol::Binding::kLocal;
+  if (is_comdat)
+    groups.push_back({.signature = symbols[signature].name, .symbol = is_global ? signature : 0});
   for (size_t offset = 4; offset < words.size(); offset += 4) {
     const auto member = ReadAs<uint32_t>(&words[offset]);
     if (member == 0 || member >= sections.size())
@@ -303,21 +331,6 @@ void ElfObject::ReadRelocationTable(uint32_t index, uint32_t symbol_table) {
   } else if (header.sh_entsize == sizeof(Elf64_Rela) && section_name.starts_with(".rela.")) {
     Damaged("section ", Printable(section_name), " has the wrong type");
   }
-}
-
-// Assemblers write the content first, so the run ends where the first table starts. The lists of
-// groups, which may lie among the content, have been read already.
-std::string_view ElfObject::FindContentOnly() const {
-  uint64_t end = reinterpret_cast<const char*>(headers_) - buffer.bytes.data();
-  for (size_t index = 0; index < sections.size(); ++index) {
-    const SectionHeader& header = HeaderOf(index);
-    const bool is_content = sections[index].role != Section::Role::kIgnored &&
-                            header.sh_type != SHT_STRTAB && header.sh_type != SHT_RELA &&
-                            header.sh_type != SHT_SYMTAB;
-    if (!is_content && header.sh_type != SHT_GROUP && !ContentOf(header).empty())
-      end = std::min(end, uint64_t{header.sh_offset});
-  }
-  return Slice(buffer.bytes.substr(0, end), sizeof(Elf64_Ehdr));
 }
 
 void ElfObject::ReadRelocations(uint32_t section, std::vector<Relocation>& relocations) const {

@@ -267,6 +267,7 @@ class LibrarySearch {
 }  // namespace
 
 FoundLibraries FindLibraries(const LibraryWords& words) {
+  if (words.libraries.empty()) return {};
   return std::move(LibrarySearch(words).found);
 }
 

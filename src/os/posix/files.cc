@@ -6,12 +6,15 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "os/pages.h"
 #include "os/posix/posix.h"
@@ -24,6 +27,8 @@ namespace {
 constexpr uint64_t kLeastReadInParts = 256 * kKiB;
 constexpr uint64_t kLeastMapped = 512 * kKiB;
 constexpr size_t kStartSize = 512;
+// A large part of a file gets pages of its own, which do not stay behind in the host's heap.
+constexpr uint64_t kLargePart = 64 * kKiB;
 
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 int OpenToRead(const std::string& path) {
@@ -33,6 +38,8 @@ int OpenToRead(const std::string& path) {
   } while (descriptor < 0 && errno == EINTR);
   return descriptor;
 }
+
+[[noreturn]] void Changed() { Fail("it changed while it was being read"); }
 
 struct FileMapping : NoCopy {
   ~FileMapping() {
@@ -44,7 +51,7 @@ struct FileMapping : NoCopy {
   FileVersion version;
 };
 
-class InputFile final : public OpenFile, NoCopy {
+class InputFile final : public OpenFile, public std::enable_shared_from_this<InputFile>, NoCopy {
  public:
   explicit InputFile(const std::string& path) : file_(OpenToRead(path)) {
     struct stat status{};
@@ -55,17 +62,32 @@ class InputFile final : public OpenFile, NoCopy {
 
   uint64_t size() const override { return version_.size; }
 
+  void RequireUnchanged() const override {
+    struct stat status{};
+    if (fstat(file_.descriptor, &status) != 0) Fail(std::strerror(errno));
+    if (FileVersion(status) != version_) Changed();
+  }
+
   Buffer Read(uint64_t offset, uint64_t size) const override {
-    // The parts of a large link's archives should not stay behind in the host's heap.
-    const bool is_large_part = size >= 64 * kKiB && size < this->size();
+    const bool is_large_part = size >= kLargePart && size < this->size();
     const std::shared_ptr<char[]> content =
         is_large_part ? MapScratch(size) : std::shared_ptr<char[]>(new (std::nothrow) char[size]);
     if (!content) throw OutOfMemory("read " + ByteCount(size));
-    const uint64_t count = ReadInto({content.get(), size}, offset);
-    struct stat status{};
-    if (fstat(file_.descriptor, &status) != 0) Fail(std::strerror(errno));
-    if (count < size || FileVersion(status) != version_) Fail("it changed while it was being read");
+    if (ReadInto({content.get(), size}, offset) < size) Changed();
+    RequireUnchanged();
     return {{content.get(), size}, content};
+  }
+
+  std::string_view Peek(uint64_t offset, std::span<char> room) const override {
+    return {room.data(), ReadInto(room, offset)};
+  }
+
+  Buffer ReadSparsely(uint64_t offset, uint64_t size) const override {
+    if (size < kLargePart) return Read(offset, size);
+    const auto part = std::make_shared<SparsePart>(weak_from_this(), offset, size);
+    Buffer buffer{.bytes = {part->room.get(), size}, .owner = part, .sparse = part.get()};
+    buffer.Fill(buffer.bytes.substr(0, SparseSource::kStartSize));
+    return buffer;
   }
 
   std::string_view ReadStart() {
@@ -95,6 +117,54 @@ class InputFile final : public OpenFile, NoCopy {
   mode_t mode = 0;
 
  private:
+  struct SparsePart final : SparseSource {
+    SparsePart(std::weak_ptr<const InputFile> file, uint64_t offset, uint64_t size)
+        : file(std::move(file)), offset(offset), room(MapScratch(size)) {
+      if (!room) throw OutOfMemory("read " + ByteCount(size));
+    }
+
+    void Read(std::span<const BufferPiece> pieces) const override {
+      const std::shared_ptr<const InputFile> open = file.lock();
+      if (!open) Fail("its file has been closed");
+      while (!pieces.empty())
+        pieces =
+            pieces.subspan(open->ReadRun(pieces, offset + (pieces[0].content.data() - room.get())));
+      open->RequireUnchanged();
+    }
+
+    std::weak_ptr<const InputFile> file;
+    uint64_t offset;
+    std::shared_ptr<char[]> room;
+  };
+
+  // Reads the first pieces that lie close together in the file, from `offset` on, in one call.
+  // Returns how many they are.
+  size_t ReadRun(std::span<const BufferPiece> pieces, uint64_t offset) const {
+    std::array<iovec, 256> vectors{};
+    std::array<char, 2 * kKiB> gap;
+    const char* const start = pieces.front().content.data();
+    const char* end = start;
+    size_t taken = 0;
+    size_t count = 0;
+    for (; taken < pieces.size() && count + 2 <= vectors.size(); ++taken) {
+      const auto [content, output] = pieces[taken];
+      const uint64_t distance = content.data() - end;
+      if (distance > gap.size()) break;
+      if (distance > 0) vectors[count++] = {gap.data(), distance};
+      vectors[count++] = {output, content.size()};
+      end = content.data() + content.size();
+    }
+    if (preadv(file_.descriptor, vectors.data(), static_cast<int>(count),
+               static_cast<off_t>(offset)) == end - start)
+      return taken;
+    // One call has a limit on its size, and a signal may cut it short.
+    for (const auto [output, size] : std::span(vectors).first(count)) {
+      if (ReadInto({static_cast<char*>(output), size}, offset) < size) Changed();
+      offset += size;
+    }
+    return taken;
+  }
+
   // Returns how many bytes it read, which is fewer if the file has shrunk.
   uint64_t ReadInto(std::span<char> buffer, uint64_t offset) const {
     uint64_t done = 0;

@@ -76,6 +76,13 @@ void DiscardBytes(std::string_view bytes) {
   if (!pages.empty()) Discard(pages);
 }
 
+// One call for all the pages costs less than a fault for each.
+std::shared_ptr<char[]> MapSlab(size_t size) {
+  std::shared_ptr<char[]> slab = MapScratch(size);
+  if (slab) PrefaultBytes({slab.get(), size});
+  return slab;
+}
+
 }  // namespace
 
 std::shared_ptr<char[]> MapScratch(size_t size) {
@@ -85,7 +92,7 @@ std::shared_ptr<char[]> MapScratch(size_t size) {
 }
 
 WorkerSupply SupplyOfWorkers() {
-  return {CountCoresUnlessMemoryIsLimited, RunOnThreads, MapScratch, PrefaultBytes, DiscardBytes};
+  return {CountCoresUnlessMemoryIsLimited, RunOnThreads, MapSlab, PrefaultBytes, DiscardBytes};
 }
 
 }  // namespace orclink::os
