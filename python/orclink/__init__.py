@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import operator
 from typing import TYPE_CHECKING, SupportsIndex
 
 import tvm_ffi
 
-from . import tvm as tvm  # Not in __all__, or `from orclink import *` would hide TVM itself.
 from ._arguments import (
     ModuleOwner,
     as_libraries,
@@ -22,6 +22,7 @@ from ._arguments import link_arguments as link_arguments  # For packages that ca
 from ._core import LinkError, functions
 
 if TYPE_CHECKING:
+    from . import tvm as tvm  # Not in __all__, or `from orclink import *` would hide TVM itself.
     from ._arguments import AnyModule, Inputs, Libraries, Symbols
     from ._reports import Description, Location, Report, Stats
 
@@ -74,7 +75,7 @@ def load(
         as_libraries(libraries),
         name,
         keep_module_alive,
-        as_symbols(symbols),
+        None if symbols is None else as_symbols(symbols),
         mmap,
     )
     return module
@@ -187,3 +188,12 @@ def install() -> None:
     package. Objects that the original made keep using the original. A second call changes nothing.
     """
     functions["Install"]()
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Import `orclink.tvm` at its first use."""
+        if name != "tvm":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(f"{__name__}.tvm")

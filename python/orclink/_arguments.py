@@ -76,6 +76,8 @@ def link_arguments(
 
 def as_objects(objects: Inputs) -> object:
     """Convert `objects` to an FFI argument, which is valid for one call."""
+    if isinstance(objects, str) and objects.isascii() and "\0" not in objects:
+        return objects
     arguments = _list_objects(objects)
     if len(arguments) == 1 and isinstance(arguments[0], (str, bytes)):
         return arguments[0]
@@ -93,16 +95,13 @@ def as_module(module: object) -> tvm_ffi.Module:
 
 def as_libraries(libraries: Libraries | None) -> list[str | tvm_ffi.Module] | None:
     """The paths and linker options as text, and the modules; None if there are none."""
-    if libraries is None or libraries == ():
-        return None
-    is_one = not isinstance(libraries, (list, tuple)) and isinstance(
-        libraries, (str, bytes, tvm_ffi.Module, ModuleOwner, os.PathLike)
-    )
-    items: Iterable[object] = [libraries] if is_one else libraries  # type: ignore[assignment]
-    return [
-        as_module(item) if isinstance(item, (tvm_ffi.Module, ModuleOwner)) else _path_text(item)  # type: ignore[arg-type]
-        for item in items
-    ] or None
+    if not isinstance(libraries, (tuple, list)):
+        is_one = isinstance(libraries, (str, bytes, tvm_ffi.Module, ModuleOwner, os.PathLike))
+        libraries = [] if libraries is None else [libraries] if is_one else [*libraries]  # type: ignore[list-item,misc]
+    words = []
+    for item in libraries:
+        words.append(item if isinstance(item, str) and "\0" not in item else _as_library(item))
+    return words or None
 
 
 def as_symbols(symbols: Symbols | None) -> object:
@@ -150,6 +149,10 @@ def _list_objects(objects: Inputs) -> list[Argument]:
 
 def _as_object(item: object) -> Argument | None:
     return {"whole_archive": item.archive} if isinstance(item, WholeArchive) else _as_file(item)
+
+
+def _as_library(item: Path | bytes | AnyModule) -> str | tvm_ffi.Module:
+    return as_module(item) if isinstance(item, (tvm_ffi.Module, ModuleOwner)) else _path_text(item)
 
 
 def _as_file(item: object) -> FileArgument | None:
