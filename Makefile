@@ -7,7 +7,7 @@ PYTEST_FLAGS ?= -n auto --dist worksteal
 files = $(shell find $(1) -type f -not -name '*.pyc')
 LOADER_FILES := $(call files,src include python cmake) CMakeLists.txt pyproject.toml
 LLVM_FILES := $(call files,llvm/src llvm/python) llvm/CMakeLists.txt llvm/pyproject.toml
-MANYLINUX_FILES := $(wildcard scripts/manylinux/*.cmake) scripts/manylinux/build-wheel
+MANYLINUX_FILES := $(wildcard scripts/manylinux/*.cmake) scripts/manylinux/build-wheel scripts/manylinux/train.py
 QUICK_TESTS := tests/api tests/ffi tests/linking/test_symbols.py llvm/tests/test_llvm_module.py
 PORTABLE_TESTS := tests/api/test_tar.py tests/api/test_whole_archive.py tests/ffi/test_context_slots.py \
   tests/lifetime/test_exceptions.py tests/lifetime/test_independence.py \
