@@ -97,6 +97,13 @@ def _operator(apply: Callable[..., Any], *shapes: Sequence[int], dtype: str = "f
     return _kernel(*inputs, apply(*inputs))
 
 
+def unrolled_rows(stride: int) -> Kernel:
+    a, b = _inputs((16, 333 * stride), (16, 333))
+    kernel = _kernel(a, b, te.compute(b.shape, lambda i, j: a[i, stride * j] + b[i, j], "c"))
+    kernel.plan.unroll(kernel.loops("c")[0])
+    return kernel
+
+
 KERNELS: dict[str, Callable[[], Kernel]] = {
     "add": add,
     "matmul": tiled_matmul,
@@ -116,6 +123,8 @@ KERNELS: dict[str, Callable[[], Kernel]] = {
     "softmax": lambda: _operator(topi.nn.softmax, (64, 128)),
     "transpose": lambda: _operator(topi.transpose, (200, 200)),
     "4-D transpose": lambda: _operator(lambda x: topi.transpose(x, (0, 2, 3, 1)), (4, 24, 20, 20)),
+    "unrolled rows": lambda: unrolled_rows(1),
+    "unrolled rows, strided": lambda: unrolled_rows(3),
     "half add": lambda: _operator(topi.add, (4096,), (4096,), dtype="float16"),
     "call with 3 tensors": lambda: add(8),
     "call with 8 tensors": lambda: _operator(lambda *x: topi.elemwise_sum(x), *[(2, 2, 4)] * 7),

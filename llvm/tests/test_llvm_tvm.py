@@ -87,30 +87,32 @@ def test_export_that_holds_its_inlined_kernel_is_optimised():
 
 
 @pytest.mark.x86_64
-def test_only_the_loops_of_unrolled_rows_skip_strength_reduction():
-    """Reduction replaces the product of a loop's index with a sum."""
+def test_only_rows_of_consecutive_elements_skip_strength_reduction():
+    """Reduction makes a descending index start at 0, so the loop no longer ends at 777."""
 
-    def products(rows, flags):
+    def comparisons(rows=8, stride=1, flags="!0"):
         loops = "".join(
             f"""row{n}:
-              %i{n} = phi i64 [0, %row{n - 1}], [%next{n}, %row{n}]
-              %at{n} = mul i64 %i{n}, %stride
-              store volatile i64 %at{n}, ptr %out
-              %next{n} = add i64 %i{n}, 1
-              %more{n} = icmp ne i64 %next{n}, %count
+              %i{n} = phi i64 [1000, %row{n - 1}], [%next{n}, %row{n}]
+              %index{n} = mul i64 %i{n}, {stride}
+              %at{n} = getelementptr i32, ptr %out, i64 %index{n}
+              store volatile i32 0, ptr %at{n}
+              %next{n} = add i64 %i{n}, -1
+              %more{n} = icmp ne i64 %next{n}, 777
               br i1 %more{n}, label %row{n}, label %row{n + 1}, !llvm.loop !1
             """
             for n in range(1, rows + 1)
         )
-        ir = f"""define void @f(ptr %out, i64 %stride, i64 %count) {{
+        ir = f"""define void @f(ptr %out) {{
             row0: br label %row1\n{loops}row{rows + 1}: ret void }}
             !llvm.module.flags = !{{{flags}}}
             !0 = !{{i32 2, !"tvm_target", !"llvm"}}
             !1 = distinct !{{!1, !2}}
             !2 = !{{!"llvm.loop.unroll.disable"}}"""
-        return orclink_llvm.load(ir).inspect_source("s").count("imul")
+        return len(re.findall(r"cmp\w*\s+\$777", orclink_llvm.load(ir).inspect_source("s")))
 
-    assert [products(7, "!0"), products(8, "!0"), products(8, "")] == [0, 8, 0]
+    assert comparisons() == 8
+    assert comparisons(rows=7) == comparisons(stride=3) == comparisons(flags="") == 0
 
 
 def test_kernel_keeps_its_variables_in_the_debug_information():

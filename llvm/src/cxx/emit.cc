@@ -80,7 +80,7 @@ bool SharesPasses(const llvm::Module& module) {
 class CodePasses final : public KeptPasses, private llvm::legacy::PassManagerBase {
  public:
   CodePasses(llvm::TargetMachine& machine, LLVMCodeGenFileType output, bool is_for_tvm)
-      : is_for_tvm_(is_for_tvm) {
+      : exempts_rows_(is_for_tvm && machine.getTargetTriple().isX86_64()) {
     passes_.add(assumptions_);
     passes_.add(new llvm::TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
     const auto type = output == LLVMObjectFile ? llvm::CodeGenFileType::ObjectFile
@@ -100,13 +100,13 @@ class CodePasses final : public KeptPasses, private llvm::legacy::PassManagerBas
 
  private:
   void add(llvm::Pass* pass) override {
-    if (is_for_tvm_ && pass->getPassName() == "Loop Strength Reduction") {
+    if (exempts_rows_ && pass->getPassName() == "Loop Strength Reduction") {
       passes_.add(CreateRowLoopExemption());
     }
     passes_.add(pass);
   }
 
-  bool is_for_tvm_;
+  bool exempts_rows_;
   llvm::SmallString<0> code_;
   llvm::raw_svector_ostream stream_{code_};
   llvm::legacy::PassManager passes_;
