@@ -97,7 +97,7 @@ def as_libraries(libraries: Libraries | None) -> list[str | tvm_ffi.Module] | No
     """The paths and linker options as text, and the modules; None if there are none."""
     if not isinstance(libraries, (tuple, list)):
         is_one = isinstance(libraries, (str, bytes, tvm_ffi.Module, ModuleOwner, os.PathLike))
-        libraries = [] if libraries is None else [libraries] if is_one else [*libraries]  # type: ignore[list-item,misc]
+        libraries = [] if libraries is None else [libraries] if is_one else list(libraries)  # type: ignore[list-item,arg-type]
     words = []
     for item in libraries:
         words.append(item if isinstance(item, str) and "\0" not in item else _as_library(item))

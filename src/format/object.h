@@ -20,6 +20,8 @@
 #include "cpu/cpu.h"
 #include "support/address_range.h"
 #include "support/bytes.h"
+#include "support/error.h"
+#include "support/text.h"
 #include "support/utility.h"
 
 namespace orclink::format {
@@ -156,6 +158,18 @@ class Object : NoCopy {
   // For a section whose role is kUnwind, with its relocations, which this may reorder.
   virtual void ListUnwindRecords(uint32_t section, std::span<Relocation> relocations,
                                  UnwindVisitor visit) const = 0;
+
+  // The parts of a sparse buffer that only a debugger needs.
+  virtual std::vector<BufferPiece> ListDebugPieces() const { return {}; }
+
+  // Reads from the file behind a sparse buffer. An error names this object.
+  void ReadPieces(std::span<const BufferPiece> pieces) const {
+    try {
+      if (buffer.sparse) buffer.sparse->Read(pieces);
+    } catch (const Error& error) {
+      throw error.After(Printable(name), ": ");
+    }
+  }
 
   std::string name;
   Buffer buffer;  // If it is sparse, the content of sections has not been read.

@@ -24,19 +24,15 @@
 
 namespace orclink::format {
 
-// An image's block, as the system knows it. Destroying it gives the block up.
-class TlsBlock {
- public:
-  virtual ~TlsBlock() = default;
-  // Where the calling thread's copy lies; 0 if the system cannot say.
-  virtual uint64_t AddressInThisThread() const { return 0; }
-};
+// An image's block, as the system knows it. Each system's thread_locals file defines this, and
+// destroying it gives the block up.
+struct TlsBlock;
 
 struct TlsPlan {
   // A block that the image refers to: another image's (`block`), the block of a host's variable
   // (`host_symbol`), or the image's own if neither is set.
   struct Use {
-    const TlsBlock* block = nullptr;
+    TlsBlock* block = nullptr;
     std::string_view host_symbol;
     bool needs_block_offset = false;
     bool needs_thread_offset = false;

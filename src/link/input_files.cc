@@ -53,7 +53,7 @@ void SymbolTable::InternGlobals(InputFile& file, BumpAllocator& allocator) {
   }
 }
 
-// For one thread. The names that are listed stand for all that have been interned.
+// Not for worker threads, since it may grow the interner.
 void SymbolTable::OpenPulledMember(const Member& member, OpenMember& open) {
   open.object = member.Parse();
   names_.Reserve(globals.size() + groups.size() + open.object->symbols.size(),
@@ -88,9 +88,9 @@ void SymbolTable::OpenObjects(const format::Inputs& inputs) {
   });
 }
 
-// For each name that the file needs and no input object defines, the first member that has it. Only
-// the file whose text the symbol's name points at, which was the first to mention the name,
-// guesses.
+// For each name that the file needs and no input object defines, the first member that has it. Each
+// name is guessed once, by the file that interned it first and whose text it points at. Which file
+// that is depends on the threads, but a missed guess costs only time.
 SymbolTable::Guesses SymbolTable::GuessMembers(const InputFile& file) const {
   Guesses guesses;
   for (size_t index = 0; index < file.symbols.size(); ++index) {

@@ -49,7 +49,7 @@ struct Definitions : NoCopy {
   std::span<const std::string_view> files;
   std::string_view label;                           // What the image is called.
   std::unique_ptr<char[]> storage;                  // Backs `list`, `files` and `label`.
-  std::unique_ptr<format::TlsBlock> thread_locals;  // The caller sets this.
+  std::shared_ptr<format::TlsBlock> thread_locals;  // The caller sets this.
 };
 
 inline std::string_view Definition::file() const { return image->files[file_index]; }

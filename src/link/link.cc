@@ -116,14 +116,7 @@ void Link::WriteChunks(std::span<Chunk* const> chunks, const Placement& placemen
       copy({chunk->file->object->buffer, content, output, chunk->may_stay_in_file});
     }
   }
-  if (!unread.empty()) {
-    const format::Object& object = *chunks.front()->file->object;
-    try {
-      object.buffer.sparse->Read(unread);
-    } catch (const Error& error) {
-      throw error.After(Printable(object.name), ": ");
-    }
-  }
+  if (!unread.empty()) chunks.front()->file->object->ReadPieces(unread);
   for (const Chunk* chunk : chunks) {
     if (!chunk->fixups.empty()) ApplyFixups(*chunk, layout_, tables_, format_.cpu());
   }

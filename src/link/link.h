@@ -33,8 +33,9 @@ class Link : NoCopy {
   // `report` gets duplicate and undefined symbols. If it returns, the link goes on without them,
   // which gives an image that can be described but must never run.
   MemoryNeeds Plan(FunctionRef<void(const Error&)> report);
-  // Writes the image and its symbol table. `copy` brings an input section to its output, and may be
-  // called on several threads at once. `create_thread_locals` fills in the plan's answers.
+  // Writes the image and its symbol table. `copy` brings a section that is in memory to its output,
+  // and may be called on several threads at once. `create_thread_locals` fills in the plan's
+  // answers.
   Result Write(const Placement& placement, Definitions& definitions, std::string_view label,
                FunctionRef<void(const SectionCopy&)> copy,
                FunctionRef<void(format::TlsPlan&)> create_thread_locals);

@@ -82,7 +82,8 @@ std::string_view ReadCodeAround(const Chunk& chunk, uint64_t offset) {
   constexpr uint64_t kLongestInstruction = 16;
   const std::string_view content(chunk.content, chunk.size);
   const uint64_t start = offset - std::min(offset, kLongestInstruction);
-  chunk.file->object->buffer.Fill(content.substr(start, 2 * kLongestInstruction));
+  const BufferPiece piece = InPlace(content.substr(start, 2 * kLongestInstruction));
+  chunk.file->object->ReadPieces({&piece, 1});
   return content;
 }
 

@@ -158,7 +158,15 @@ std::optional<uint64_t> Instance::FindDefinition(std::string_view text, bool ski
   }
   if (!found) return std::nullopt;
   return found->address +
-         (found->is_thread_local ? found->image->thread_locals->AddressInThisThread() : 0);
+         (found->is_thread_local ? os::AddressInThisThread(*found->image->thread_locals) : 0);
+}
+
+std::vector<format::TlsBlock*> Instance::ListThreadLocalBlocks() {
+  std::vector<format::TlsBlock*> blocks;
+  for (const Image* image : Describe().images) {
+    if (format::TlsBlock* block = image->definitions.thread_locals.get()) blocks.push_back(block);
+  }
+  return blocks;
 }
 
 std::optional<uint64_t> Instance::FindSupplied(Name name, bool may_ask) {
@@ -179,21 +187,21 @@ void Instance::ForgetUnsupplied() {
   std::erase_if(supplied_, [](const auto& answer) { return !answer.second; });
 }
 
-std::optional<os::ImagePlace> Instance::FindPlace(uint64_t address) {
+bool Instance::FindPlace(uint64_t address, FunctionRef<void(const os::ImagePlace&)> use) {
   const auto lock = os::Lock();
   const ImageEntry* entry = Process::Get().images.Find(address);
   const link::Definition* symbol = entry ? entry->FunctionAt(address) : nullptr;
   for (const Image* own = newest_image_.get(); own && !entry; own = own->earlier.get()) {
     if (own->memory.data.Contains(address)) entry = &own->entry;
   }
-  if (!entry) return std::nullopt;
+  if (!entry) return false;
   for (const link::Definition& variable : entry->definitions->list) {
     if (!symbol && variable.is_readable && address - variable.address < variable.size)
       symbol = &variable;
   }
-  return os::ImagePlace{entry->definitions->label.data(), entry->code.begin,
-                        symbol ? symbol->name.text().data() : nullptr,
-                        symbol ? symbol->address : 0};
+  use({entry->definitions->label.data(), entry->code.begin,
+       symbol ? symbol->name.text().data() : nullptr, symbol ? symbol->address : 0});
+  return true;
 }
 
 }  // namespace orclink::load

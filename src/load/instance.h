@@ -56,7 +56,8 @@ class Instance : public os::ModuleServices, public std::enable_shared_from_this<
   bool AtExit(os::Handler handler, void* argument) override;
   std::shared_ptr<void> KeepLoaded() override;
   std::optional<uint64_t> FindDefinition(std::string_view name, bool skip_own) override;
-  std::optional<os::ImagePlace> FindPlace(uint64_t address) override;
+  bool FindPlace(uint64_t address, FunctionRef<void(const os::ImagePlace&)> use) override;
+  std::vector<format::TlsBlock*> ListThreadLocalBlocks() override;
   os::HostScope& host() override { return *host_; }
 
   const Options& options() const { return options_; }

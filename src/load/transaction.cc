@@ -78,7 +78,8 @@ void Transaction::Link(FunctionRef<void(const Error&)> report) {
          image_.memory.space().image_base},
         image_.definitions, label_, [&](const auto& section) { CopySection(section); },
         [&](format::TlsPlan& plan) { CreateThreadLocals(plan); });
-    CloseFiles();
+    ReadDebugSections();
+    link_.CloseFiles();
     if (is_needed_by_libraries()) {
       // The code must stay writable until Commit binds the deferred imports, and Commit cannot back
       // out. Sealing it once now finds out early whether a policy forbids executable memory.
@@ -141,13 +142,11 @@ void Transaction::CreateThreadLocals(format::TlsPlan& plan) {
 }
 
 // The debugger is told of the image only once nothing may fail, so what it needs is read now.
-void Transaction::CloseFiles() {
+void Transaction::ReadDebugSections() {
   tells_debugger_ = os::DebuggerWantsSymbols();
-  if (tells_debugger_) {
-    for (const format::Object* object : link_.ListObjects())
-      object->buffer.Fill(object->buffer.bytes);
-  }
-  link_.CloseFiles();
+  if (!tells_debugger_) return;
+  for (const format::Object* object : link_.ListObjects())
+    object->ReadPieces(object->ListDebugPieces());
 }
 
 void Transaction::Protect() {

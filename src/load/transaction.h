@@ -45,7 +45,7 @@ class Transaction : NoCopy {
   void Allocate();
   void CopySection(const link::SectionCopy& section);
   void CreateThreadLocals(format::TlsPlan& plan);
-  void CloseFiles();
+  void ReadDebugSections();
   void Protect();
   void Adopt();
 

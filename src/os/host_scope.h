@@ -80,7 +80,7 @@ class HostScope : NoCopy {
   virtual std::string AddDefaultLibrary(std::string_view /*name*/) { return ""; }
   // Fills in the plan's answers, for the module's thread-locals and for those that it imports. With
   // `may_be_shared`, later images are likely to refer to the block.
-  virtual std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
+  virtual std::shared_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
                                                                bool may_be_shared) = 0;
 
   // The shared libraries, as another module would name them. The loader's lock guards the list.
@@ -95,6 +95,8 @@ std::unique_ptr<HostScope> NameLibraries(const LibraryWords& words);
 std::optional<uint64_t> FindInRuntimes(Name name);
 // An open library that defines `name` whether or not it is in scope, or "". Slow.
 std::string FindDefiningLibrary(std::string_view name);
+// Where the calling thread's copy of the block lies; 0 if the system cannot say.
+uint64_t AddressInThisThread(const format::TlsBlock& block);
 // True if the process's definition wins over a module's own, because memory that the module
 // allocates may be freed by the process, and the reverse.
 bool IsAllocatorFunction(Name name);

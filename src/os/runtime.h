@@ -47,8 +47,11 @@ class ModuleServices {
   virtual std::shared_ptr<void> KeepLoaded() = 0;
   // The address of a visible definition of the module, or of a module that it names.
   virtual std::optional<uint64_t> FindDefinition(std::string_view name, bool skip_own) = 0;
-  // For an address in any module's code, or in this module's data. It does not allocate.
-  virtual std::optional<ImagePlace> FindPlace(uint64_t address) = 0;
+  // For an address in any module's code, or in this module's data; otherwise returns false. It does
+  // not allocate. `use` runs under the loader's lock, so the image cannot be unloaded meanwhile.
+  virtual bool FindPlace(uint64_t address, FunctionRef<void(const ImagePlace&)> use) = 0;
+  // The blocks of the module's images, oldest first. They last as long as the module.
+  virtual std::vector<format::TlsBlock*> ListThreadLocalBlocks() = 0;
   virtual HostScope& host() = 0;
 
   // Set by a builtin that gave the C library a handler with this object's address as the owner.

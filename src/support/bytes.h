@@ -46,12 +46,12 @@ struct BufferPiece {
   char* output;
 };
 
+inline BufferPiece InPlace(std::string_view part) { return {part, const_cast<char*>(part.data())}; }
+
 // The file behind a sparse buffer. Such a buffer has room for all its bytes, but holds only its
-// start and what Buffer::Fill has asked for, since each page that is touched costs a fault.
+// start and the pieces that have been asked for, since each page that is touched costs a fault.
 class SparseSource {
  public:
-  static constexpr uint64_t kStartSize = 512;
-
   // Throws if the file has changed since it was opened, or has been closed.
   virtual void Read(std::span<const BufferPiece> pieces) const = 0;
 
@@ -61,6 +61,9 @@ class SparseSource {
 
 // The content of one input.
 struct Buffer {
+  // This much of a file is always read, which is enough to tell its format.
+  static constexpr uint64_t kStartSize = 512;
+
   uint64_t size() const;
   // As Slice, whether or not all of the content has been read.
   Buffer Part(uint64_t offset, uint64_t size) const;
@@ -68,7 +71,7 @@ struct Buffer {
   std::string_view Peek(uint64_t offset, std::span<char> room) const;
   // Call this before reading a part of `bytes`, if the buffer may be sparse.
   void Fill(std::string_view part) const {
-    const BufferPiece piece{part, const_cast<char*>(part.data())};
+    const BufferPiece piece = InPlace(part);
     if (sparse) sparse->Read({&piece, 1});
   }
 

@@ -97,6 +97,19 @@ def test_change_between_the_tables_and_the_content_is_refused(change, tmp_path):
         orclink.load(whole, symbols=resolve)
 
 
+@pytest.mark.x86_64
+def test_change_before_an_instruction_is_read_names_the_member(tmp_path):
+    member = asm(".text\n.fill 1024, 4, 0\n.byte 0xe9; .long late - . - 4")
+    whole = in_large_members([member], tmp_path)
+
+    def resolve(name):
+        (tmp_path / "lib.a").write_bytes(b"")
+        return 8
+
+    with pytest.raises(orclink.LinkError, match=r"lib\.a\(0\.o\): it changed"):
+        orclink.load([c("int user;"), whole], symbols=resolve)
+
+
 def test_archive_is_closed_before_constructors_run(tmp_path):
     source = """
         #include <fcntl.h>

@@ -84,6 +84,7 @@ class ElfObject final : public Object {
   void ReadRelocations(uint32_t section, std::vector<Relocation>& relocations) const override;
   void ListUnwindRecords(uint32_t section, std::span<Relocation> relocations,
                          UnwindVisitor visit) const override;
+  std::vector<BufferPiece> ListDebugPieces() const override;
 
   // For whoever links the debug information, which is not checked beyond lying in the file.
   const SectionHeader& HeaderOf(size_t section) const { return headers_[section]; }
@@ -94,7 +95,8 @@ class ElfObject final : public Object {
 
  private:
   std::string_view ReadSectionTable();
-  void FillTables() const;
+  bool IsLinkTable(const SectionHeader& header) const;
+  std::vector<BufferPiece> ListPieces(FunctionRef<bool(const SectionHeader&)> wanted) const;
   std::string_view StringTable(uint64_t index) const;
   template <size_t kEntrySize>
   std::string_view Table(uint32_t section) const;

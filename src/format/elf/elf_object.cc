@@ -145,30 +145,38 @@ std::string_view ElfObject::ReadSectionTable() {
   }
   CheckInFile(buffer.bytes, header.e_shoff, size, "its section table");
   sections.resize(count);
-  if (buffer.sparse) FillTables();
+  if (buffer.sparse)
+    buffer.sparse->Read(ListPieces([&](const auto& section) { return IsLinkTable(section); }));
   return StringTable(header.e_shstrndx == SHN_XINDEX ? first.sh_link : header.e_shstrndx);
 }
 
-// Leaves out debug information with its relocations, and the content that is only to be copied.
-void ElfObject::FillTables() const {
-  std::vector<BufferPiece> runs;
+// The link reads these sections itself, and only copies the others.
+bool ElfObject::IsLinkTable(const SectionHeader& header) const {
+  return header.sh_type == SHT_RELA
+             ? header.sh_info < sections.size() && IsLoaded(HeaderOf(header.sh_info))
+             : header.sh_type == SHT_SYMTAB || header.sh_type == SHT_SYMTAB_SHNDX ||
+                   header.sh_type == SHT_STRTAB || header.sh_type == SHT_GROUP;
+}
+
+// The sections that are wanted, in the file's order.
+std::vector<BufferPiece> ElfObject::ListPieces(
+    FunctionRef<bool(const SectionHeader&)> wanted) const {
+  std::vector<BufferPiece> pieces;
   uint64_t total = 0;
-  for (size_t index = 0; index < sections.size(); ++index) {
-    const SectionHeader& header = HeaderOf(index);
-    const bool is_needed =
-        header.sh_type == SHT_RELA
-            ? header.sh_info < sections.size() && IsLoaded(HeaderOf(header.sh_info))
-            : header.sh_type == SHT_SYMTAB || header.sh_type == SHT_SYMTAB_SHNDX ||
-                  header.sh_type == SHT_STRTAB || header.sh_type == SHT_GROUP;
-    const std::string_view table = Slice(buffer.bytes, header.sh_offset, header.sh_size);
-    if (!is_needed || table.empty()) continue;
-    runs.push_back({table, const_cast<char*>(table.data())});
-    total += table.size();
+  for (const SectionHeader& header : std::span(headers_, sections.size())) {
+    const std::string_view content = Slice(buffer.bytes, header.sh_offset, header.sh_size);
+    if (content.empty() || !wanted(header)) continue;
+    pieces.push_back(InPlace(content));
+    total += content.size();
   }
-  // The tables of a damaged file may overlap.
-  if (total > buffer.bytes.size()) return buffer.Fill(buffer.bytes);
-  std::ranges::stable_sort(runs, {}, &BufferPiece::output);
-  buffer.sparse->Read(runs);
+  // The sections of a damaged file may overlap.
+  if (total > buffer.bytes.size()) return {InPlace(buffer.bytes)};
+  std::ranges::stable_sort(pieces, {}, &BufferPiece::output);
+  return pieces;
+}
+
+std::vector<BufferPiece> ElfObject::ListDebugPieces() const {
+  return ListPieces([&](const auto& header) { return !IsLoaded(header) && !IsLinkTable(header); });
 }
 
 std::string_view ElfObject::StringTable(uint64_t index) const {

@@ -113,7 +113,7 @@ class DlopenScope final : public HostScope {
     return found ? found->library : "";
   }
 
-  std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
+  std::shared_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
                                                        bool /*may_be_shared*/) override {
     return CreateDescriptors(plan, *this);
   }

@@ -78,17 +78,6 @@ class NumberedBlock : NoCopy {
   uint32_t number_ = 0;
 };
 
-struct ImageThreadLocals final : format::TlsBlock {
-  uint64_t AddressInThisThread() const override {
-    if (!block) return 0;
-    const ThreadLocalDescriptor start{.block_number = block->number()};
-    return AsAddress(orclink_find_thread_local(&start));
-  }
-
-  std::optional<NumberedBlock> block;
-  std::vector<ThreadLocalDescriptor> descriptors;
-};
-
 // The destructors of other keys, and of C++'s thread-locals, may run after this destructor and
 // still use the variables. Setting the key again has this function called once more, after them.
 void FreeCopiesOfThread(void* value) {
@@ -112,6 +101,14 @@ ThreadCopies& CopiesOfThisThread() {
 }
 
 }  // namespace
+}  // namespace orclink::os
+
+struct orclink::format::TlsBlock {
+  std::optional<os::NumberedBlock> variables;
+  std::vector<os::ThreadLocalDescriptor> descriptors;
+};
+
+namespace orclink::os {
 
 thread_local constinit ThreadTable* orclink_thread_table = nullptr;
 
@@ -138,9 +135,9 @@ void StartThreadLocals() {
   }
 }
 
-std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host) {
-  auto own = std::make_unique<ImageThreadLocals>();
-  if (plan.has_block) own->block.emplace(plan);
+std::shared_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host) {
+  auto own = std::make_shared<format::TlsBlock>();
+  if (plan.has_block) own->variables.emplace(plan);
   own->descriptors.reserve(plan.entries.size());  // So that they never move.
   for (format::TlsPlan::Entry& entry : plan.entries) {
     const format::TlsPlan::Use use =
@@ -150,14 +147,19 @@ std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostS
       entry.words[0] = host.Find(use.host_symbol, true).value_or(HostSymbol()).address;
       continue;
     }
-    const auto& block =
-        (use.block ? static_cast<const ImageThreadLocals*>(use.block) : own.get())->block;
+    const auto& block = (use.block ? use.block : own.get())->variables;
     if (!block || entry.offset > UINT32_MAX) Fail("a reference to a thread-local is damaged");
     own->descriptors.push_back({AsAddress(&orclink_descriptor_function),
                                 static_cast<uint32_t>(entry.offset), block->number()});
     entry.words[0] = AsAddress(&own->descriptors.back());
   }
   return own;
+}
+
+uint64_t AddressInThisThread(const format::TlsBlock& block) {
+  if (!block.variables) return 0;
+  const ThreadLocalDescriptor start{.block_number = block.variables->number()};
+  return AsAddress(orclink_find_thread_local(&start));
 }
 
 }  // namespace orclink::os

@@ -32,7 +32,7 @@ struct ThreadTable {
 void StartThreadLocals();
 
 // The result owns the descriptors, and the image's block if it has one.
-std::unique_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host);
+std::shared_ptr<format::TlsBlock> CreateDescriptors(format::TlsPlan& plan, HostScope& host);
 
 extern "C" {
 // What a descriptor points to. It has a calling convention of its own: see arm64_descriptors.cc.

@@ -14,11 +14,11 @@ namespace orclink::os {
 namespace {
 
 int DescribeAddress(const void* address, Dl_info* info, ModuleServices* module) {
-  const std::optional<ImagePlace> place = module->FindPlace(AsAddress(address));
-  if (!place) return dladdr(address, info);
-  *info = {place->image, AsPointer(place->image_start), place->symbol,
-           AsPointer(place->symbol_start)};
-  return 1;
+  const auto describe = [&](const ImagePlace& place) {
+    *info = {place.image, AsPointer(place.image_start), place.symbol,
+             AsPointer(place.symbol_start)};
+  };
+  return module->FindPlace(AsAddress(address), describe) ? 1 : dladdr(address, info);
 }
 
 // A frame in glibc's form, "file(symbol+0x1f) [0x7f12345]". Crash handlers print these, so making

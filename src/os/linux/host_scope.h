@@ -30,7 +30,7 @@ class LinuxScope final : public HostScope {
   // All that Find searches after the global scope.
   std::optional<HostSymbol> FindAfterModule(Name name, std::string_view version) override;
   // thread_locals.cc
-  std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
+  std::shared_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
                                                        bool may_be_shared) override;
 
   // For a carrier (a generated library with no code; see carrier.h) that should bind a name

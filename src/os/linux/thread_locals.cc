@@ -17,6 +17,11 @@
 
 extern "C" void* __tls_get_addr(uint64_t* module_and_offset);
 
+struct orclink::format::TlsBlock {
+  std::string symbol;  // What other carriers call the block.
+  std::optional<os::Carrier> carrier;
+};
+
 namespace orclink::os {
 namespace {
 
@@ -25,23 +30,12 @@ using format::TlsPlan;
 
 constinit std::atomic<uint64_t> next_serial = 1;  // Makes carriers' symbols unique.
 
-struct CarrierBlock final : format::TlsBlock {
-  uint64_t AddressInThisThread() const override {
-    std::array<uint64_t, 2> index = {};
-    dlinfo(carrier->handle(), RTLD_DI_TLS_MODID, index.data());
-    return AsAddress(__tls_get_addr(index.data()));
-  }
-
-  std::string symbol;  // What other carriers call it.
-  std::optional<Carrier> carrier;
-};
-
 // A carrier's queries, each with the place for its answer.
 class TlsQueries {
  public:
   TlsQueries(TlsPlan& plan, const LinuxScope& host) : plan_(plan) {
     for (const TlsPlan::Use& use : plan.uses) {
-      const auto* block = static_cast<const CarrierBlock*>(use.block);
+      const format::TlsBlock* block = use.block;
       if (block) carrier.needed.push_back(block->carrier->path);
       symbols_.push_back(block ? CarrierPlan::Reference{block->symbol}
                                : host.ReferenceTo(use.host_symbol));
@@ -110,9 +104,9 @@ class TlsQueries {
 
 }  // namespace
 
-std::unique_ptr<format::TlsBlock> LinuxScope::CreateThreadLocals(TlsPlan& plan,
+std::shared_ptr<format::TlsBlock> LinuxScope::CreateThreadLocals(TlsPlan& plan,
                                                                  bool may_be_shared) {
-  auto block = std::make_unique<CarrierBlock>();
+  auto block = std::make_shared<format::TlsBlock>();
   TlsQueries queries(plan, *this);
   CarrierPlan& carrier = queries.carrier;
   if (plan.has_block || std::ranges::any_of(carrier.queries, [](const auto& query) {
@@ -142,6 +136,12 @@ std::unique_ptr<format::TlsBlock> LinuxScope::CreateThreadLocals(TlsPlan& plan,
   if (carrier.exports.size() > 1) exporting_carrier_ = block->carrier->path;
   queries.TakeAnswers(*block->carrier);
   return block;
+}
+
+uint64_t AddressInThisThread(const format::TlsBlock& block) {
+  std::array<uint64_t, 2> index = {};
+  dlinfo(block.carrier->handle(), RTLD_DI_TLS_MODID, index.data());
+  return AsAddress(__tls_get_addr(index.data()));
 }
 
 }  // namespace orclink::os

@@ -26,7 +26,6 @@ namespace {
 // A smaller file is read whole, whatever it holds.
 constexpr uint64_t kLeastReadInParts = 256 * kKiB;
 constexpr uint64_t kLeastMapped = 512 * kKiB;
-constexpr size_t kStartSize = 512;
 // A large part of a file gets pages of its own, which do not stay behind in the host's heap.
 constexpr uint64_t kLargePart = 64 * kKiB;
 
@@ -86,13 +85,13 @@ class InputFile final : public OpenFile, public std::enable_shared_from_this<Inp
     if (size < kLargePart) return Read(offset, size);
     const auto part = std::make_shared<SparsePart>(weak_from_this(), offset, size);
     Buffer buffer{.bytes = {part->room.get(), size}, .owner = part, .sparse = part.get()};
-    buffer.Fill(buffer.bytes.substr(0, SparseSource::kStartSize));
+    buffer.Fill(buffer.bytes.substr(0, Buffer::kStartSize));
     return buffer;
   }
 
   std::string_view ReadStart() {
     return {start_.data(),
-            ReadInto(std::span(start_).first(std::min<uint64_t>(kStartSize, size())), 0)};
+            ReadInto(std::span(start_).first(std::min<uint64_t>(start_.size(), size())), 0)};
   }
 
   // Empty if the system refuses.
@@ -181,7 +180,7 @@ class InputFile final : public OpenFile, public std::enable_shared_from_this<Inp
 
   const File file_;
   FileVersion version_;
-  std::array<char, kStartSize> start_;
+  std::array<char, Buffer::kStartSize> start_;
 };
 
 // Running out of descriptors or memory says nothing about whether the file is there.

@@ -88,6 +88,10 @@ std::shared_ptr<char[]> MapSlab(size_t size) {
 std::shared_ptr<char[]> MapScratch(size_t size) {
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return nullptr;
+#ifdef __linux__
+  // Most pages of a sparse buffer are never touched, and a huge page would fault them all in.
+  madvise(start, size, MADV_NOHUGEPAGE);
+#endif
   return {static_cast<char*>(start), [=](char*) { munmap(start, size); }};
 }
 

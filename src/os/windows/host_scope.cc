@@ -119,21 +119,9 @@ std::string WindowsScope::SupplierOf(std::string_view name) {
   return symbol ? PathOf(symbol->dll) : "orclink";
 }
 
-std::unique_ptr<format::TlsBlock> WindowsScope::CreateThreadLocals(format::TlsPlan& plan,
+std::shared_ptr<format::TlsBlock> WindowsScope::CreateThreadLocals(format::TlsPlan& plan,
                                                                    bool /*may_be_shared*/) {
-  std::unique_ptr<BlockOfImage> result = ChooseThreadBlock(plan);
-  const std::lock_guard lock(blocks_mutex_);
-  if (result->block) blocks_.push_back(result->block);
-  return result;
-}
-
-std::vector<std::shared_ptr<ThreadBlock>> WindowsScope::Blocks() {
-  const std::lock_guard lock(blocks_mutex_);
-  std::vector<std::shared_ptr<ThreadBlock>> blocks;
-  for (const auto& known : blocks_) {
-    if (auto block = known.lock()) blocks.push_back(std::move(block));
-  }
-  return blocks;
+  return ChooseThreadBlock(plan);
 }
 
 }  // namespace orclink::os::windows

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -23,13 +22,10 @@ class WindowsScope final : public HostScope {
 
   std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) override;
   std::string SupplierOf(std::string_view name) override;
-  std::unique_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
+  std::shared_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
                                                        bool may_be_shared) override;
   std::string AddDefaultLibrary(std::string_view name) override;
   bool IsDefinedBefore(const NamedArchive& archive, std::string_view name) const override;
-
-  // The thread-local blocks that the module's images use, oldest first.
-  std::vector<std::shared_ptr<ThreadBlock>> Blocks();
 
  private:
   void AddLibrary(const LibraryWord& word);
@@ -38,8 +34,6 @@ class WindowsScope final : public HostScope {
 
   std::vector<std::wstring> folders_;  // From -L, and those of the named libraries.
   std::vector<HMODULE> dlls_;
-  std::mutex blocks_mutex_;
-  std::vector<std::weak_ptr<ThreadBlock>> blocks_;
 };
 
 // The path of an archive in `folders` or in those of the variable LIB, or "".

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <ranges>
 #include <utility>
@@ -11,7 +12,7 @@
 
 #include "os/runtime.h"
 #include "os/windows/builtins.h"
-#include "os/windows/host_scope.h"
+#include "os/windows/thread_locals.h"
 
 extern "C" int _crt_at_quick_exit(void (*handler)());
 
@@ -81,10 +82,8 @@ int AtThreadExit(void (*destructor)(), ModuleServices* module) {
   return 0;
 }
 
-WindowsScope& ScopeOf(ModuleServices& module) { return static_cast<WindowsScope&>(module.host()); }
-
 void ConstructThreadLocals(void* /*unused*/, ModuleServices* module) {
-  for (const auto& block : ScopeOf(*module).Blocks()) block->ConstructOnThisThread();
+  for (const auto* block : module->ListThreadLocalBlocks()) ConstructOnThisThread(*block);
 }
 
 void ConstructThreadLocalsAtStart(void* /*image_base*/, DWORD reason, void* /*reserved*/,
@@ -149,7 +148,7 @@ void orclink::os::StartImage(ModuleServices& module, uint64_t image_base,
     return functions;
   };
   if (std::vector<uint64_t> constructors = functions_in(".CRT$XD"); !constructors.empty()) {
-    const auto blocks = ScopeOf(module).Blocks();
+    const auto blocks = module.ListThreadLocalBlocks();
     if (blocks.empty()) Fail("it has constructors for thread-locals, but no thread-locals");
     blocks.back()->constructors = std::move(constructors);
   }

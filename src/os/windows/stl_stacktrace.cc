@@ -5,7 +5,6 @@
 #include <list>
 #include <mutex>
 #include <new>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -58,13 +57,19 @@ uint16_t Capture(DWORD skipped, DWORD room, uint64_t* frames, DWORD* hash) {
 }
 
 std::string NameLoadedFrame(uint64_t frame) {
+  std::string image;
+  std::string symbol;
+  uint64_t offset = 0;
+  const auto copy = [&](const ImagePlace& place) {
+    image = place.image;
+    if (place.symbol) symbol = place.symbol;
+    offset = frame - (place.symbol ? place.symbol_start : place.image_start);
+  };
   const std::lock_guard lock(users_mutex);
   // A call may be the last instruction of its function.
-  const auto place = users.empty() ? std::nullopt : users.front()->FindPlace(frame - 1);
-  if (!place) return "";
-  const std::string image = Printable(place->image);
-  if (!place->symbol) return Concat(image, "+0x", Hex(frame - place->image_start));
-  return Concat(image, "!", Demangled(place->symbol), "+0x", Hex(frame - place->symbol_start));
+  if (users.empty() || !users.front()->FindPlace(frame - 1, copy)) return "";
+  return Concat(Printable(image), symbol.empty() ? "" : "!" + Demangled(symbol), "+0x",
+                Hex(offset));
 }
 
 std::string NameFrame(uint64_t frame) {

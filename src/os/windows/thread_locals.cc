@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "os/host_scope.h"
 #include "support/error.h"
 
 extern "C" ULONG _tls_index;  // This DLL's.
@@ -23,35 +24,30 @@ uint64_t BlockOnThisThread(uint32_t index) {
   return AsPointer<const uint64_t*>(__readgsqword(kTableOfBlocks))[index];
 }
 
-std::shared_ptr<ThreadBlock> MakeBlock(const format::TlsPlan& plan) {
+std::shared_ptr<format::TlsBlock> MakeBlock(const format::TlsPlan& plan) {
   // The runtime's variables go first, so that the zeros at the end need no room in the file.
   const uint64_t start = AlignUp(sizeof(RuntimeVariables), plan.alignment);
   std::string values(start, '\0');
   WriteAs(values.data(), kStaticIsReady);
   values += BytesOf(plan.initial_values);
-  return std::make_shared<ThreadBlock>(values, start + plan.size,
-                                       std::max<uint64_t>(plan.alignment, 8), start);
+  return std::make_shared<format::TlsBlock>(values, start + plan.size,
+                                            std::max<uint64_t>(plan.alignment, 8), start);
 }
 
 }  // namespace
 
-ThreadBlock::ThreadBlock(std::string_view initial_values, uint64_t size, uint64_t alignment,
-                         uint64_t image_offset)
-    : carrier(initial_values, size, alignment), image_offset(image_offset) {}
-
-void ThreadBlock::ConstructOnThisThread() const {
-  auto* variables = AsPointer<RuntimeVariables*>(BlockOnThisThread(carrier.index()));
+void ConstructOnThisThread(const format::TlsBlock& block) {
+  auto* variables = AsPointer<RuntimeVariables*>(BlockOnThisThread(block.carrier.index()));
   if (std::exchange(variables->is_constructed, true)) return;
-  for (const uint64_t constructor : constructors) AsPointer<void (*)()>(constructor)();
+  for (const uint64_t constructor : block.constructors) AsPointer<void (*)()>(constructor)();
 }
 
 bool IsRuntimeThreadLocal(std::string_view name) {
   return name == "_Init_thread_epoch" || name == "__tls_guard";
 }
 
-std::unique_ptr<BlockOfImage> ChooseThreadBlock(format::TlsPlan& plan) {
-  auto result = std::make_unique<BlockOfImage>();
-  std::shared_ptr<ThreadBlock>& block = result->block;
+std::shared_ptr<format::TlsBlock> ChooseThreadBlock(format::TlsPlan& plan) {
+  std::shared_ptr<format::TlsBlock> block;
   for (const format::TlsPlan::Use& use : plan.uses) {
     if (!use.host_symbol.empty() && !IsRuntimeThreadLocal(use.host_symbol)) {
       Fail("nothing defines the thread-local ", Demangled(use.host_symbol));
@@ -62,7 +58,7 @@ std::unique_ptr<BlockOfImage> ChooseThreadBlock(format::TlsPlan& plan) {
           "it uses thread-locals of more than one link, which code for Windows cannot do; link the "
           "objects that define them together with those that use them");
     }
-    block = static_cast<const BlockOfImage*>(use.block)->block;
+    block = use.block->shared_from_this();
   }
   if (plan.has_block) block = MakeBlock(plan);
 
@@ -79,7 +75,9 @@ std::unique_ptr<BlockOfImage> ChooseThreadBlock(format::TlsPlan& plan) {
   }
   for (format::TlsPlan::Entry& entry : plan.entries)
     entry.words[0] = block ? block->carrier.index() : _tls_index;
-  return result;
+  return block;
 }
 
 }  // namespace orclink::os::windows
+
+uint64_t orclink::os::AddressInThisThread(const format::TlsBlock& /*block*/) { return 0; }

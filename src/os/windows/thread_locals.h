@@ -17,32 +17,28 @@
 #include "format/thread_locals.h"
 #include "os/windows/carrier.h"
 
+struct orclink::format::TlsBlock : std::enable_shared_from_this<TlsBlock> {
+  // The image's variables start at `image_offset`, after the C runtime's.
+  TlsBlock(std::string_view initial_values, uint64_t size, uint64_t alignment,
+           uint64_t image_offset)
+      : carrier(initial_values, size, alignment), image_offset(image_offset) {}
+
+  const os::windows::Carrier carrier;
+  const uint64_t image_offset;
+  std::vector<uint64_t> constructors;  // Set before any of the image's code runs.
+};
+
 namespace orclink::os::windows {
 
 // See static_guards.cc.
 constexpr int32_t kStaticIsReady = INT32_MIN;
 
-struct ThreadBlock {
-  // The image's variables start at `image_offset`, after the C runtime's.
-  ThreadBlock(std::string_view initial_values, uint64_t size, uint64_t alignment,
-              uint64_t image_offset);
-
-  // Runs the constructors on this thread, unless it has run them.
-  void ConstructOnThisThread() const;
-
-  const Carrier carrier;
-  const uint64_t image_offset;
-  std::vector<uint64_t> constructors;  // Set before any of the image's code runs.
-};
+// Runs the block's constructors on this thread, unless the thread has run them.
+void ConstructOnThisThread(const format::TlsBlock& block);
 
 bool IsRuntimeThreadLocal(std::string_view name);
 
-// The block that an image uses. Destroying it gives up a block that is the image's own.
-struct BlockOfImage final : format::TlsBlock {
-  std::shared_ptr<ThreadBlock> block;  // Null if it is orclink's.
-};
-
-// Fills in the plan's answers.
-std::unique_ptr<BlockOfImage> ChooseThreadBlock(format::TlsPlan& plan);
+// Fills in the plan's answers, and returns the block that the image uses, or null for orclink's.
+std::shared_ptr<format::TlsBlock> ChooseThreadBlock(format::TlsPlan& plan);
 
 }  // namespace orclink::os::windows
