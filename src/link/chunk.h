@@ -49,6 +49,11 @@ struct Fixup {
 struct Chunk {
   Target start() const { return {this, 0}; }
   Target end() const { return {this, size}; }
+  bool is_function_array() const {
+    using enum format::Section::Role;
+    return input && (input->role == kConstructors || input->role == kDestructors ||
+                     input->role == kCallbacks);
+  }
 
   const InputFile* file = nullptr;  // `file` and `input` are null if the linker made the chunk.
   const format::Section* input = nullptr;

@@ -69,7 +69,7 @@ class DefinitionWalk {
  public:
   DefinitionWalk(SymbolTable& symbols, Workers& workers) : symbols_(symbols), workers_(workers) {
     for (const InputFile* file : symbols.files)
-      files_.bytes += file->symbols.size() * kBytesPerItem;
+      files_.bytes += file->symbols.size() * Loop::kBytesPerItem;
     extents = workers.allocator().NewArray<TableExtent>(files_.batches() + globals_.batches());
   }
 
@@ -103,7 +103,7 @@ class DefinitionWalk {
   SymbolTable& symbols_;
   Workers& workers_;
   Loop files_{symbols_.files.size()};
-  const Loop globals_{symbols_.globals.size(), symbols_.globals.size() * kBytesPerItem};
+  const Loop globals_{symbols_.globals.size(), symbols_.globals.size() * Loop::kBytesPerItem};
 };
 
 std::string_view CopyWithNul(std::string_view name, char* text) {

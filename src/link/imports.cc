@@ -11,38 +11,38 @@ using format::LinkerSymbol;
 
 // Returns true if something that is required is still missing.
 bool FindUnknown(SymbolTable& symbols, const format::Format& format, Environment& environment,
-                 std::vector<BoundImport>& imports) {
+                 std::vector<BoundImport>& imports, Workers& workers) {
   bool any_is_missing = false;
-  for (Symbol* symbol : symbols.globals) {
-    if (symbol->origin != Symbol::Origin::kUnknown) continue;
-    if (format.FindLinkerSymbol(symbol->name.text()) && !environment.IsSupplied(symbol->name)) {
-      symbol->origin = Symbol::Origin::kLinker;
-      continue;
+  const auto is_unknown = [](const Symbol& each) {
+    return each.origin == Symbol::Origin::kUnknown;
+  };
+  workers.ForEachIf(symbols.globals, is_unknown, [&](Symbol& symbol) {
+    if (format.FindLinkerSymbol(symbol.name.text()) && !environment.IsSupplied(symbol.name)) {
+      symbol.origin = Symbol::Origin::kLinker;
+      return;
     }
-    symbol->origin = Symbol::Origin::kNowhere;
-    if (symbol->prefers_fallback && !environment.IsSupplied(symbol->name)) continue;
-    const Import import =
-        environment.Find(symbol->name, symbol->is_hidden(), symbol->is_thread_local);
-    if (import.source != Import::Source::kNowhere) Bind(*symbol, import, imports);
-    any_is_missing |= symbol->origin == Symbol::Origin::kNowhere && symbol->is_required;
-  }
+    symbol.origin = Symbol::Origin::kNowhere;
+    if (symbol.prefers_fallback && !environment.IsSupplied(symbol.name)) return;
+    const Import import = environment.Find(symbol.name, symbol.is_hidden(), symbol.is_thread_local);
+    if (import.source != Import::Source::kNowhere) Bind(symbol, import, imports);
+    any_is_missing |= symbol.origin == Symbol::Origin::kNowhere && symbol.is_required;
+  });
   return any_is_missing;
 }
 
 // Gives each weak alias that is still undefined the definition of its fallback.
 void BindToFallbacks(SymbolTable& symbols, Environment& environment,
-                     std::vector<BoundImport>& imports) {
+                     std::vector<BoundImport>& imports, Workers& workers) {
   constexpr int kLongestChain = 64;  // Aliases may form a cycle.
-  const auto is_open = [](const Symbol* symbol) {
-    return symbol->fallback && symbol->origin == Symbol::Origin::kNowhere;
+  const auto is_open = [](const Symbol& symbol) {
+    return symbol.fallback && symbol.origin == Symbol::Origin::kNowhere;
   };
   std::vector<std::pair<Symbol*, const Symbol*>> aliases;
-  for (Symbol* symbol : symbols.globals) {
-    if (!is_open(symbol)) continue;
-    const Symbol* target = symbol->fallback;
-    for (int step = 0; step < kLongestChain && is_open(target); ++step) target = target->fallback;
-    aliases.emplace_back(symbol, target);
-  }
+  workers.ForEachIf(symbols.globals, is_open, [&](Symbol& symbol) {
+    const Symbol* target = symbol.fallback;
+    for (int step = 0; step < kLongestChain && is_open(*target); ++step) target = target->fallback;
+    aliases.emplace_back(&symbol, target);
+  });
   for (const auto& [symbol, target] : aliases) {
     symbol->is_required |= target->is_required;
     if (target->origin == Symbol::Origin::kImport) {
@@ -107,7 +107,7 @@ void Bind(Symbol& symbol, const Import& import, std::vector<BoundImport>& import
 }
 
 std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format& format,
-                                     Environment& environment) {
+                                     Environment& environment, Workers& workers) {
   environment.OpenLibraries([&](std::string_view name, bool library_has_its_own) {
     const Symbol* symbol = symbols.Find(name);
     return symbol && IsDefinedHere(*symbol) && !symbol->is_hidden() &&
@@ -115,41 +115,51 @@ std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format&
   });
   std::vector<BoundImport> imports;
   imports.reserve(std::min<size_t>(symbols.globals.size(), 32));
-  if (FindUnknown(symbols, format, environment, imports)) {
+  if (FindUnknown(symbols, format, environment, imports, workers)) {
     const auto helpers = environment.HelperArchive();
     if (helpers && symbols.ResolveMissingFrom(helpers))
-      FindUnknown(symbols, format, environment, imports);
+      FindUnknown(symbols, format, environment, imports, workers);
   }
-  BindToFallbacks(symbols, environment, imports);
-  for (Symbol* symbol : symbols.globals) {
-    if (!IsDefinedHere(*symbol) || symbol->visibility != format::Symbol::Visibility::kDefault)
-      continue;
-    const Import import = environment.FindOverride(symbol->name);
+  BindToFallbacks(symbols, environment, imports, workers);
+  const auto may_be_overridden = [&](const Symbol& symbol) {
+    return IsDefinedHere(symbol) && symbol.visibility == format::Symbol::Visibility::kDefault &&
+           environment.MayOverride(symbol.name);
+  };
+  workers.ForEachIf(symbols.globals, may_be_overridden, [&](Symbol& symbol) {
+    const Import import = environment.FindOverride(symbol.name);
     if (import.source != Import::Source::kNowhere &&
-        import.is_thread_local == symbol->is_thread_local) {
-      Bind(*symbol, import, imports);
-    }
-  }
+        import.is_thread_local == symbol.is_thread_local)
+      Bind(symbol, import, imports);
+  });
   return imports;
 }
 
 void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
                    const format::Format& format, const Environment& environment, Sections& sections,
-                   Tables& tables, BumpAllocator& allocator) {
-  for (Symbol* symbol : symbols.globals) {
-    symbol->target =
-        symbol->chunk ? symbol->chunk->start() + symbol->value : Absolute(symbol->value);
-    symbol->is_checked = symbol->origin == Symbol::Origin::kObject && !symbol->is_thread_local;
-    if (symbol->is_indirect()) {
-      symbol->target = tables.AddIndirectFunction(symbol->target, environment.lazy_resolver);
-    } else if (symbol->origin == Symbol::Origin::kLinker) {
-      const LinkerSymbol marker = format.FindLinkerSymbol(symbol->name.text()).value();
-      const Target target = TargetOfLinkerSymbol(marker, format, sections, tables, allocator);
-      symbol->is_thread_local = marker.kind == LinkerSymbol::Kind::kTlsBlock;
-      symbol->origin = target.base ? Symbol::Origin::kLinker : Symbol::Origin::kNowhere;
-      symbol->target = target.base ? target : Absolute(0);
+                   Tables& tables, Workers& workers) {
+  BumpAllocator& allocator = workers.allocator();
+  const size_t count = symbols.globals.size();
+  workers.Run({count, count * Loop::kBytesPerItem}, [&](Batch batch) {
+    for (Symbol* symbol : batch.Of(symbols.globals)) {
+      symbol->target =
+          symbol->chunk ? symbol->chunk->start() + symbol->value : Absolute(symbol->value);
+      symbol->is_checked = symbol->origin == Symbol::Origin::kObject && !symbol->is_thread_local;
     }
-  }
+  });
+  const auto leads_elsewhere = [](const Symbol& symbol) {
+    return symbol.is_indirect() || symbol.origin == Symbol::Origin::kLinker;
+  };
+  workers.ForEachIf(symbols.globals, leads_elsewhere, [&](Symbol& symbol) {
+    if (symbol.is_indirect()) {
+      symbol.target = tables.AddIndirectFunction(symbol.target, environment.lazy_resolver);
+      return;
+    }
+    const LinkerSymbol marker = format.FindLinkerSymbol(symbol.name.text()).value();
+    const Target target = TargetOfLinkerSymbol(marker, format, sections, tables, allocator);
+    symbol.is_thread_local = marker.kind == LinkerSymbol::Kind::kTlsBlock;
+    symbol.origin = target.base ? Symbol::Origin::kLinker : Symbol::Origin::kNowhere;
+    symbol.target = target.base ? target : Absolute(0);
+  });
   for (auto& [symbol, import, deferred] : imports) {
     if (import.is_deferred) {
       deferred = &allocator.New<Chunk>();

@@ -90,6 +90,8 @@ class Environment {
   virtual void OpenLibraries(ExportFilter /*module_offers*/) {}
   // A hidden name must not come from another module or from the host.
   virtual Import Find(Name name, bool is_hidden, bool used_as_thread_local) = 0;
+  // False if FindOverride need not be asked. It may be called on several threads at once.
+  virtual bool MayOverride(Name /*name*/) const { return false; }
   // A definition that overrides one of the module's own visible definitions, weak or strong.
   virtual Import FindOverride(Name /*name*/) { return {}; }
   // Another copy of a variable, to use in place of the module's own. singletons.cc says which

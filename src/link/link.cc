@@ -1,6 +1,7 @@
 #include "link/link.h"
 
 #include <algorithm>
+#include <array>
 #include <new>
 #include <utility>
 
@@ -36,11 +37,11 @@ MemoryNeeds Link::Plan(FunctionRef<void(const Error&)> report) {
   symbols_.Resolve(inputs_);
   if (const std::string duplicates = symbols_.DescribeDuplicates(); !duplicates.empty())
     report(Error(duplicates));
-  imports_ = FindImports(symbols_, format_, environment_);
-  ShareSingletons(symbols_, format_, environment_, imports_);
+  imports_ = FindImports(symbols_, format_, environment_, workers_);
+  ShareSingletons(symbols_, format_, environment_, imports_, workers_);
   CloseArchives();
-  sections_ = CollectSections(symbols_, cpu, tables_, allocator_);
-  AssignTargets(symbols_, imports_, format_, environment_, sections_, tables_, allocator_);
+  sections_ = CollectSections(symbols_, cpu, tables_, workers_);
+  AssignTargets(symbols_, imports_, format_, environment_, sections_, tables_, workers_);
   scan_ = ScanRelocations(sections_, cpu, environment_, tables_, workers_);
   if (!scan_.undefined_uses.empty()) {
     report(Error(DescribeUndefinedSymbols(scan_.undefined_uses, symbols_.files, inputs_, earlier_,
@@ -150,17 +151,18 @@ void Link::WriteSegments(const Placement& placement, FunctionRef<void(const Sect
   const uint64_t constants = layout_[Segment::kConstants].range.begin - layout_.code.begin;
   std::fill(placement.code_bytes + constants, placement.code_bytes + layout_.needs.code_size, 0);
   const Loop loop{symbols_.files.size(),
-                  layout_.needs.code_size + sections_.chunks.size() * kBytesPerItem};
+                  layout_.needs.code_size + sections_.chunks.size() * Loop::kBytesPerItem};
   workers_.Run(loop, [&](Batch batch) {
     if (Loop::IsWorthThreads(layout_.needs.code_size))
       PrefaultCode(batch.Of(symbols_.files), placement);
     for (const InputFile* file : batch.Of(symbols_.files))
       WriteFile(*file, placement, copy, batch.allocator);
   });
-  for (Chunk* chunk : sections_.chunks) {
-    if (!chunk->file && chunk->segment < Segment::kThreadLocal)
-      WriteChunks({&chunk, 1}, placement, copy);
-  }
+  const auto is_made_by_linker = [](const Chunk& chunk) {
+    return !chunk.file && chunk.segment < Segment::kThreadLocal;
+  };
+  workers_.ForEachIf(sections_.chunks, is_made_by_linker,
+                     [&](Chunk& chunk) { WriteChunks(std::array{&chunk}, placement, copy); });
   if (sections_.header) format_.WriteHeader(sections_.header->output, layout_.code, layout_.data);
 }
 

@@ -14,9 +14,6 @@
 
 namespace orclink::link {
 
-// For Loop::bytes: what a pass spends on a section or a symbol, apart from any content.
-constexpr uint64_t kBytesPerItem = 128;
-
 // ---- imports.cc ----
 
 struct BoundImport {
@@ -28,7 +25,7 @@ struct BoundImport {
 
 // Looks outside the module for each name that it lacks, and for overrides of its own definitions.
 std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format& format,
-                                     Environment& environment);
+                                     Environment& environment, Workers& workers);
 
 // Makes the symbol an import, even if the module defines it.
 void Bind(Symbol& symbol, const Import& import, std::vector<BoundImport>& imports);
@@ -37,7 +34,7 @@ void Bind(Symbol& symbol, const Import& import, std::vector<BoundImport>& import
 
 // Binds each variable that needs a single instance to the copy in a library or another module.
 void ShareSingletons(SymbolTable& symbols, const format::Format& format, Environment& environment,
-                     std::vector<BoundImport>& imports);
+                     std::vector<BoundImport>& imports, Workers& workers);
 std::vector<SharedVariable> ListSharedVariables(const std::vector<BoundImport>& imports);
 
 // ---- sections.cc ----
@@ -47,6 +44,7 @@ struct Sections {
   std::vector<Chunk*> inputs;  // The chunks that are input sections, in link order.
   uint64_t code_bytes = 0;     // Of those.
   std::vector<Chunk*> thread_locals;
+  std::vector<const Chunk*> function_arrays;
   NameTable<std::vector<Chunk*>> gathered;  // By output name.
   const Chunk* init_function = nullptr;     // Made of the kInitCode sections, if there are any.
   const Chunk* fini_function = nullptr;
@@ -57,14 +55,14 @@ struct Sections {
 // Chooses each section's segment, gives common symbols their memory, and lays out the thread-local
 // block.
 Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables,
-                         BumpAllocator& allocator);
+                         Workers& workers);
 
 // ---- imports.cc ----
 
 // Sets the target of every global symbol, making stubs and thunks for those that need one.
 void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
                    const format::Format& format, const Environment& environment, Sections& sections,
-                   Tables& tables, BumpAllocator& allocator);
+                   Tables& tables, Workers& workers);
 
 // ---- relocations.cc ----
 

@@ -28,12 +28,6 @@ constexpr cpu::Operand kVeneerBranch = {cpu::Origin::kPlace, cpu::Field::kNewBra
        " before its library can be opened, since that library needs this module: ", mend);
 }
 
-bool IsFunctionArray(const Chunk& chunk) {
-  using enum format::Section::Role;
-  const format::Section::Role role = chunk.input->role;
-  return role == kConstructors || role == kDestructors || role == kCallbacks;
-}
-
 // Most local symbols are only a place in the image, and never need a Symbol. Returns a null base
 // for a local symbol that does need one.
 [[gnu::always_inline]] inline Target PlainLocalTarget(const InputFile& file, uint32_t index) {
@@ -117,7 +111,7 @@ class RelocationReader {
     const InputFile& file = *chunk.file;
     Fixup* const first = allocator.Reserve<Fixup>(relocations.size());
     Fixup* next = first;
-    const bool is_function_array = IsFunctionArray(chunk);
+    const bool is_function_array = chunk.is_function_array();
     for (const Relocation& relocation : relocations) {
       if (relocation.type->referent == Referent::kNothing) continue;
       const Target known = is_function_array ? Target() : KnownTarget(file, relocation, tables);
@@ -166,8 +160,9 @@ class Scanner {
     bool any_is_undefined = false;
     for (size_t index = 0; index < pending.size(); ++index) {
       const auto& [chunk, fixup, relocation] = pending[index];
+      PrefetchAfter(pending, index);
       const Target known =
-          IsFunctionArray(*chunk) ? Target() : KnownTarget(*chunk->file, relocation, tables_);
+          chunk->is_function_array() ? Target() : KnownTarget(*chunk->file, relocation, tables_);
       if (known.base) {
         *fixup = {relocation.type->operand, relocation.offset, known + relocation.addend};
       } else if (Symbol* symbol = CheckedSymbol(*chunk, relocation)) {
@@ -187,6 +182,17 @@ class Scanner {
   ScanResult result;
 
  private:
+  // In a large link, another core wrote these long ago.
+  static void PrefetchAfter(std::span<const PendingRelocation> pending, size_t index) {
+    constexpr size_t kLead = 8;
+    if (index + 2 * kLead >= pending.size()) return;
+    Prefetch(pending[index + 2 * kLead].chunk);
+    const auto& [chunk, fixup, relocation] = pending[index + kLead];
+    Prefetch(fixup);
+    Prefetch(chunk->input);
+    Prefetch(&chunk->file->symbols[relocation.symbol]);
+  }
+
   // Null for a local symbol whose section is not linked.
   Symbol* SymbolAt(const InputFile& file, uint32_t index) {
     return file.symbols[index] ? file.symbols[index] : AddLocalSymbol(file, index);
@@ -228,7 +234,7 @@ class Scanner {
                  : " as an ordinary symbol, but its definition is thread-local (TLS)");
     }
     // ListInitializers can check only the functions that are in the image.
-    if (IsFunctionArray(chunk) && symbol->target.is_outside() &&
+    if (chunk.is_function_array() && symbol->target.is_outside() &&
         (symbol->origin == Symbol::Origin::kObject || relocation.addend != 0)) {
       Fail("the entry at ", DescribePlace(site), " is damaged: it does not point at a function");
     }
@@ -331,7 +337,7 @@ class Scanner {
 ScanResult ScanRelocations(Sections& sections, const cpu::Cpu& cpu, const Environment& environment,
                            Tables& tables, Workers& workers) {
   const Loop loop{sections.inputs.size(),
-                  sections.code_bytes + sections.inputs.size() * kBytesPerItem};
+                  sections.code_bytes + sections.inputs.size() * Loop::kBytesPerItem};
   Scanner scanner(cpu, environment, tables, workers.allocator());
   std::vector<UnwindRecord>& records = scanner.result.unwind_records;
   std::vector<std::pair<std::vector<PendingRelocation>, std::vector<UnwindRecord>>> results(

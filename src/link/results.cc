@@ -64,12 +64,7 @@ Result DescribeImage(const Layout& layout, const ScanResult& scan, const Tables&
 
 Initializers ListInitializers(const Sections& sections, const Tables& tables) {
   using Role = format::Section::Role;
-  std::vector<const Chunk*> arrays;
-  for (const Chunk* chunk : sections.chunks) {
-    const Role role = chunk->input ? chunk->input->role : Role::kIgnored;
-    if (role == Role::kConstructors || role == Role::kDestructors || role == Role::kCallbacks)
-      arrays.push_back(chunk);
-  }
+  std::vector<const Chunk*> arrays = sections.function_arrays;
   const auto rank = [](const Chunk* array) {
     return std::pair(array->input->priority, array->input->suffix());
   };

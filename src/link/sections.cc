@@ -1,5 +1,6 @@
 // Decides which segment each input section goes to, and in what order.
 #include <algorithm>
+#include <utility>
 
 #include "link/passes.h"
 #include "support/error.h"
@@ -42,30 +43,89 @@ Chunk& AllocateCommonSymbol(Symbol& symbol, BumpAllocator& allocator) {
   return chunk;
 }
 
+bool IsFar(const Chunk& chunk) {
+  return chunk.segment == Segment::kFarConstants || chunk.segment == Segment::kFarData;
+}
+
+// What the sections of some files, and the common symbols, come to.
+struct Inventory {
+  void AddSection(Chunk& chunk) {
+    const Role role = chunk.input->role;
+    chunk.segment = SegmentOf(*chunk.input);
+    inputs.push_back(&chunk);
+    (role == Role::kUnwind ? unwind_chunks : chunks).push_back(&chunk);
+    has_gathered |= chunk.input->is_gathered;
+    has_fragments |= role == Role::kInitCode || role == Role::kFiniCode;
+    AddSize(chunk);
+  }
+
+  void AddSize(const Chunk& chunk) {
+    AddToTotal(chunk.size);
+    if (chunk.segment == Segment::kCode) code_bytes += chunk.size;
+    if (chunk.segment == Segment::kConstants) constant_bytes += chunk.size;
+    if (IsFar(chunk)) far_bytes += chunk.size;
+  }
+
+  void AddToTotal(uint64_t size) {
+    if ((total_bytes += size) > kMaxImageSize)
+      Fail("its sections add up to more than the limit of ", ByteCount(kMaxImageSize));
+  }
+
+  void Append(const Inventory& later) {
+    for (const auto list : {&Inventory::inputs, &Inventory::chunks, &Inventory::unwind_chunks})
+      (this->*list).insert((this->*list).end(), (later.*list).begin(), (later.*list).end());
+    AddToTotal(later.total_bytes);
+    code_bytes += later.code_bytes;
+    constant_bytes += later.constant_bytes;
+    far_bytes += later.far_bytes;
+    has_gathered |= later.has_gathered;
+    has_fragments |= later.has_fragments;
+  }
+
+  std::vector<Chunk*> inputs;  // `chunks` and `unwind_chunks` together, in link order.
+  std::vector<Chunk*> chunks;
+  std::vector<Chunk*> unwind_chunks;
+  uint64_t total_bytes = 0;
+  uint64_t code_bytes = 0;
+  uint64_t constant_bytes = 0;
+  uint64_t far_bytes = 0;
+  bool has_gathered = false;
+  bool has_fragments = false;
+};
+
+// Also gives each linked section its segment.
+Inventory TakeInventory(const std::vector<InputFile*>& files, Workers& workers) {
+  Loop loop{files.size()};
+  for (const InputFile* file : files) loop.bytes += file->chunks.size() * Loop::kBytesPerItem;
+  std::vector<Inventory> parts(loop.batches());
+  workers.Run(loop, [&](Batch batch) {
+    Inventory part;
+    part.inputs.reserve(32);
+    part.chunks.reserve(32);
+    for (const InputFile* file : batch.Of(files)) {
+      for (size_t index = 0; index < file->chunks.size(); ++index) {
+        if (file->IsLinked(index)) part.AddSection(*file->chunks[index]);
+      }
+    }
+    parts[batch.number] = std::move(part);
+  });
+  for (const Inventory& later : std::span(parts).subspan(1)) parts.front().Append(later);
+  return std::move(parts.front());
+}
+
 // Constants share the code's pages unless they reach kBulkSize, when they get pages that are not
 // executable. Far data below kBulkSize goes with the near data.
-void BalanceSegments(const std::vector<Chunk*>& chunks) {
-  const auto is_far = [](const Chunk* chunk) {
-    return chunk->segment == Segment::kFarConstants || chunk->segment == Segment::kFarData;
-  };
-  uint64_t total = 0;
-  uint64_t constants = 0;
-  uint64_t far_size = 0;
-  for (const Chunk* chunk : chunks) {
-    total += chunk->size;
-    if (total > kMaxImageSize)
-      Fail("its sections add up to more than the limit of ", ByteCount(kMaxImageSize));
-    if (chunk->segment == Segment::kConstants) constants += chunk->size;
-    if (is_far(chunk)) far_size += chunk->size;
-  }
-  for (Chunk* chunk : chunks) {
-    if (far_size < kBulkSize && is_far(chunk)) {
-      chunk->segment = chunk->segment == Segment::kFarData ? Segment::kData : Segment::kConstants;
-    } else if (constants >= kBulkSize && chunk->segment == Segment::kConstants &&
-               chunk->input->role != Role::kUnwind) {
-      chunk->segment = Segment::kBulkConstants;
+void BalanceSegments(const Inventory& all, Workers& workers) {
+  workers.Run({all.chunks.size(), all.chunks.size() * Loop::kBytesPerItem}, [&](Batch batch) {
+    for (Chunk* chunk : batch.Of(all.chunks)) {
+      if (all.far_bytes < kBulkSize && IsFar(*chunk)) {
+        chunk->segment = chunk->segment == Segment::kFarData ? Segment::kData : Segment::kConstants;
+      } else if (all.constant_bytes >= kBulkSize && chunk->segment == Segment::kConstants &&
+                 chunk->input->role != Role::kUnwind) {
+        chunk->segment = Segment::kBulkConstants;
+      }
     }
-  }
+  });
 }
 
 // Sections of one output name form an array, which a program walks from a start to a stop symbol.
@@ -155,41 +215,37 @@ void LayOutThreadLocals(const std::vector<Chunk*>& chunks, format::TlsPlan& plan
 }  // namespace
 
 Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tables,
-                         BumpAllocator& allocator) {
-  Sections sections;
-  std::vector<Chunk*>& chunks = sections.chunks;
-  chunks.reserve(32);
-  sections.inputs.reserve(32);
-  std::vector<Chunk*> unwind_chunks;
-  bool has_fragments = false;
-  bool has_gathered = false;
-  for (const InputFile* file : symbols.files) {
-    for (size_t index = 0; index < file->chunks.size(); ++index) {
-      if (!file->IsLinked(index)) continue;
-      Chunk& chunk = *file->chunks[index];
-      chunk.segment = SegmentOf(*chunk.input);
-      sections.inputs.push_back(&chunk);
-      if (chunk.segment == Segment::kCode) sections.code_bytes += chunk.size;
-      has_gathered |= chunk.input->is_gathered;
-      (chunk.input->role == Role::kUnwind ? unwind_chunks : chunks).push_back(&chunk);
-      has_fragments |= chunk.input->role == Role::kInitCode || chunk.input->role == Role::kFiniCode;
-    }
-  }
+                         Workers& workers) {
+  BumpAllocator& allocator = workers.allocator();
+  Inventory all = TakeInventory(symbols.files, workers);
   // The unwind sections lie side by side, so that a debugger can read them as one section.
-  chunks.insert(chunks.end(), unwind_chunks.begin(), unwind_chunks.end());
-  for (Symbol* symbol : symbols.globals) {
-    if (symbol->origin == Symbol::Origin::kCommon)
-      chunks.push_back(&AllocateCommonSymbol(*symbol, allocator));
-  }
-  BalanceSegments(chunks);
-  if (has_gathered) GatherByName(sections);
-  if (has_fragments) {
+  all.chunks.insert(all.chunks.end(), all.unwind_chunks.begin(), all.unwind_chunks.end());
+  workers.ForEachIf(
+      symbols.globals,
+      [](const Symbol& symbol) { return symbol.origin == Symbol::Origin::kCommon; },
+      [&](Symbol& symbol) {
+        all.AddSize(*all.chunks.emplace_back(&AllocateCommonSymbol(symbol, allocator)));
+      });
+  BalanceSegments(all, workers);
+
+  Sections sections{.chunks = std::move(all.chunks),
+                    .inputs = std::move(all.inputs),
+                    .code_bytes = all.code_bytes};
+  std::vector<Chunk*>& chunks = sections.chunks;
+  if (all.has_gathered) GatherByName(sections);
+  if (all.has_fragments) {
     sections.init_function = MakeFunctionOf(Role::kInitCode, chunks, cpu, allocator);
     sections.fini_function = MakeFunctionOf(Role::kFiniCode, chunks, cpu, allocator);
   }
-  for (Chunk* chunk : chunks) {
-    if (chunk->segment == Segment::kThreadLocal) sections.thread_locals.push_back(chunk);
-  }
+  workers.ForEachIf(
+      chunks,
+      [](const Chunk& chunk) {
+        return chunk.segment == Segment::kThreadLocal || chunk.is_function_array();
+      },
+      [&](Chunk& chunk) {
+        if (chunk.segment == Segment::kThreadLocal) sections.thread_locals.push_back(&chunk);
+        if (chunk.is_function_array()) sections.function_arrays.push_back(&chunk);
+      });
   LayOutThreadLocals(sections.thread_locals, tables.tls_plan);
   chunks.insert(chunks.end(),
                 {&tables.stubs.chunk, &tables.got.chunk, &tables.indirect_slots.chunk});

@@ -22,24 +22,25 @@ const Symbol* GuardedVariable(const SymbolTable& symbols, std::string_view guard
   return symbols.Find(Name(Slice(guard, guard.find_first_not_of("0123456789"))));
 }
 
-Import FindOtherCopy(const Symbol& symbol, const format::Format& format, Environment& environment) {
+bool MayBeShared(const Symbol& symbol, const format::Format& format) {
+  const bool is_common = symbol.origin == Symbol::Origin::kCommon;
   // A name that starts with "__", such as a context slot's, belongs to a compiler or a runtime, and
   // each module keeps its own copy.
   if (symbol.visibility != format::Symbol::Visibility::kDefault ||
-      (!symbol.is_weak && symbol.origin != Symbol::Origin::kCommon) ||
-      symbol.type == format::Symbol::Type::kFunction || symbol.name.text().starts_with("__"))
-    return {};
-  Import import;
-  if (symbol.origin == Symbol::Origin::kCommon) {
-    // ld takes a common symbol as a reference, if a library defines the variable.
-    import = environment.FindInModules(symbol.name, symbol.size);
-  } else if (symbol.origin == Symbol::Origin::kObject && symbol.chunk &&
-             symbol.chunk->input->role != format::Section::Role::kCode &&
-             format.IsSingleton(symbol.name.text(), *symbol.chunk->input)) {
-    import = environment.FindInModules(symbol.name, symbol.size);
-    if (import.source == Import::Source::kNowhere)
-      import = environment.FindSingleton(symbol.name, symbol.size, symbol.is_thread_local);
-  }
+      (!symbol.is_weak && !is_common) || symbol.type == format::Symbol::Type::kFunction ||
+      symbol.name.text().starts_with("__"))
+    return false;
+  return is_common || (symbol.origin == Symbol::Origin::kObject && symbol.chunk &&
+                       symbol.chunk->input->role != format::Section::Role::kCode &&
+                       format.IsSingleton(symbol.name.text(), *symbol.chunk->input));
+}
+
+// ld takes a common symbol as a reference if a library defines the variable, so a common symbol
+// is shared with another module, but not with the process.
+Import FindOtherCopy(const Symbol& symbol, Environment& environment) {
+  Import import = environment.FindInModules(symbol.name, symbol.size);
+  if (import.source == Import::Source::kNowhere && symbol.origin != Symbol::Origin::kCommon)
+    import = environment.FindSingleton(symbol.name, symbol.size, symbol.is_thread_local);
   return import.is_thread_local == symbol.is_thread_local ? import : Import();
 }
 
@@ -76,21 +77,22 @@ std::unordered_set<const Symbol*> FindDirectlyReferenced(
 }  // namespace
 
 void ShareSingletons(SymbolTable& symbols, const format::Format& format, Environment& environment,
-                     std::vector<BoundImport>& imports) {
+                     std::vector<BoundImport>& imports, Workers& workers) {
   std::vector<BoundImport> guards;
   std::vector<BoundImport> constants;
-  for (Symbol* symbol : symbols.globals) {
-    const Import import = FindOtherCopy(*symbol, format, environment);
-    if (import.source == Import::Source::kNowhere) continue;
-    if (symbol->name.text().starts_with(kGuardPrefix)) {
-      guards.push_back({symbol, import});
+  const auto may_be_shared = [&](const Symbol& symbol) { return MayBeShared(symbol, format); };
+  workers.ForEachIf(symbols.globals, may_be_shared, [&](Symbol& symbol) {
+    const Import import = FindOtherCopy(symbol, environment);
+    if (import.source == Import::Source::kNowhere) return;
+    if (symbol.name.text().starts_with(kGuardPrefix)) {
+      guards.push_back({&symbol, import});
     } else if (import.source == Import::Source::kHost &&
-               symbol->chunk->input->role == format::Section::Role::kConstants) {
-      constants.push_back({symbol, import});
+               symbol.chunk->input->role == format::Section::Role::kConstants) {
+      constants.push_back({&symbol, import});
     } else {
-      Bind(*symbol, import, imports);
+      Bind(symbol, import, imports);
     }
-  }
+  });
   if (constants.empty() && guards.empty()) return;
   const std::unordered_set<const Symbol*> kept = FindDirectlyReferenced(symbols, constants);
   for (const BoundImport& constant : constants) {

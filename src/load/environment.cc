@@ -100,8 +100,9 @@ Import Environment::FindSingleton(Name name, uint64_t size, bool is_thread_local
   return FromHost(instance_.host().FindSingleton(name, size, is_thread_local));
 }
 
+bool Environment::MayOverride(Name name) const { return os::IsAllocatorFunction(name); }
+
 Import Environment::FindOverride(Name name) {
-  if (!os::IsAllocatorFunction(name)) return {};
   const bool has_own_form = !os::FindInRuntimes(name);
   return has_own_form ? Import()
                       : FromHost(instance_.host().Find(name, /*used_as_thread_local=*/false));

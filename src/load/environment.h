@@ -20,6 +20,7 @@ class Environment final : public link::Environment {
   std::shared_ptr<const format::Archive> AddDefaultLibrary(std::string_view name) override;
   void OpenLibraries(ExportFilter module_offers) override;
   link::Import Find(Name name, bool is_hidden, bool used_as_thread_local) override;
+  bool MayOverride(Name name) const override;
   link::Import FindOverride(Name name) override;
   link::Import FindInModules(Name name, uint64_t size) override;
   link::Import FindSingleton(Name name, uint64_t size, bool is_thread_local) override;

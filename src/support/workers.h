@@ -45,6 +45,8 @@ struct Loop {
   static constexpr uint64_t kBytesPerThread = 512 * kKiB;
   static constexpr uint64_t kBytesPerBatch = 64 * kKiB;
   static constexpr size_t kMostBatches = 256;
+  // What a pass spends on a section or a symbol, apart from any content.
+  static constexpr uint64_t kBytesPerItem = 128;
 
   static bool IsWorthThreads(uint64_t bytes) { return bytes >= 2 * kBytesPerThread; }
   size_t batches() const {
@@ -65,6 +67,22 @@ class Workers : NoCopy {
   void Run(Loop loop, const Body& body) {
     if (loop.batches() > 1) return RunBatches(loop, body);
     body(Batch{0, 0, loop.items, allocator_});
+  }
+
+  // Calls `visit` on this thread, in order, for each of the pointers that `is_wanted` accepts. The
+  // search runs on every core, so a visit must not change the answer for another item.
+  template <typename Item, typename Filter, typename Visitor>
+  void ForEachIf(const std::vector<Item*>& items, const Filter& is_wanted, const Visitor& visit) {
+    const Loop loop{items.size(), items.size() * Loop::kBytesPerItem};
+    std::vector<std::vector<Item*>> found(loop.batches() > 1 ? loop.batches() : 0);
+    Run(loop, [&](Batch batch) {
+      for (Item* item : batch.Of(items)) {
+        if (is_wanted(*item)) found.empty() ? visit(*item) : found[batch.number].push_back(item);
+      }
+    });
+    for (const std::vector<Item*>& part : found) {
+      for (Item* item : part) visit(*item);
+    }
   }
 
   // Gives the pages of the allocators, and those of `more`, back to the system on every core.

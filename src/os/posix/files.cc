@@ -18,6 +18,7 @@
 
 #include "os/pages.h"
 #include "os/posix/posix.h"
+#include "os/threads.h"
 #include "support/limits.h"
 
 namespace orclink::os {
@@ -49,6 +50,34 @@ struct FileMapping : NoCopy {
   std::string path;
   FileVersion version;
 };
+
+// Each mmap makes the other threads' page faults wait, so sparse buffers share their mappings. A
+// mapping lasts until its last buffer goes. The loader's lock guards this.
+struct SharedMapping {
+  static constexpr uint64_t kSize = 8 * kMiB;
+
+  std::weak_ptr<char[]> pages;
+  uint64_t used = 0;
+};
+constinit SharedMapping* newest_mapping = nullptr;
+
+// Null if there are none.
+std::shared_ptr<char[]> TakeUntouchedPages(uint64_t size) {
+  size = RoundUpToPage(size);
+  if (size > SharedMapping::kSize / 4) return MapScratch(size);
+  std::shared_ptr<char[]> pages;
+  auto lock = Lock();
+  if (!newest_mapping) newest_mapping = new SharedMapping;
+  SharedMapping& newest = *newest_mapping;
+  if (newest.used + size <= SharedMapping::kSize) pages = newest.pages.lock();
+  if (!pages) {
+    lock.unlock();
+    if (!(pages = MapScratch(SharedMapping::kSize))) return nullptr;
+    lock.lock();
+    newest = {pages};
+  }
+  return {pages, pages.get() + std::exchange(newest.used, newest.used + size)};
+}
 
 class InputFile final : public OpenFile, public std::enable_shared_from_this<InputFile>, NoCopy {
  public:
@@ -118,7 +147,7 @@ class InputFile final : public OpenFile, public std::enable_shared_from_this<Inp
  private:
   struct SparsePart final : SparseSource {
     SparsePart(std::weak_ptr<const InputFile> file, uint64_t offset, uint64_t size)
-        : file(std::move(file)), offset(offset), room(MapScratch(size)) {
+        : file(std::move(file)), offset(offset), room(TakeUntouchedPages(size)) {
       if (!room) throw OutOfMemory("read " + ByteCount(size));
     }
 

@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <numeric>
 #include <random>
 #include <thread>
+#include <utility>
 
 #include "fake_link.h"
 
@@ -97,6 +99,23 @@ TEST(Threads, DoNotStartForASmallLink) {
   linker.Add(File("a.o").Function("a").Refers(kCall, "b"));
   linker.AddArchive("lib.a", {File("b.o").Function("b")}).Run();
   EXPECT_EQ(threads_started, 0U);
+}
+
+TEST(Threads, VisitWhatTheyFindInOrderAndOnTheCallersThread) {
+  std::vector<int> numbers(100'000);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::vector<int*> items;
+  items.reserve(numbers.size());
+  for (int& number : numbers) items.push_back(&number);
+  int next = 0;
+  Workers(Lend(3)).ForEachIf(
+      items, [](int number) { return number % 7 == 0; },
+      [&, caller = std::this_thread::get_id()](int number) {
+        EXPECT_EQ(number, std::exchange(next, next + 7));
+        EXPECT_EQ(std::this_thread::get_id(), caller);
+      });
+  EXPECT_EQ(next, 100'002);
+  EXPECT_EQ(threads_started, 2U);
 }
 
 TEST(Threads, FirstBatchThatFailsIsReportedEvenIfItFailsLast) {
