@@ -182,7 +182,7 @@ class Scanner {
   ScanResult result;
 
  private:
-  // In a large link, another core wrote these long ago.
+  // Prefetches what later relocations need, which in a large link is not in this core's cache.
   static void PrefetchAfter(std::span<const PendingRelocation> pending, size_t index) {
     constexpr size_t kLead = 8;
     if (index + 2 * kLead >= pending.size()) return;

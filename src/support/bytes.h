@@ -69,7 +69,8 @@ struct Buffer {
   Buffer Part(uint64_t offset, uint64_t size) const;
   // As OpenFile::Peek. The result is in `room` or in `bytes`.
   std::string_view Peek(uint64_t offset, std::span<char> room) const;
-  // Call this before reading a part of `bytes`, if the buffer may be sparse.
+  // A parser calls this before it reads a part of `bytes`, if the buffer may be sparse. Later reads
+  // go through Object::ReadPieces.
   void Fill(std::string_view part) const {
     const BufferPiece piece = InPlace(part);
     if (sparse) sparse->Read({&piece, 1});

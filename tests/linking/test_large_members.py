@@ -2,13 +2,14 @@
 
 import os
 import platform
+import resource
 import struct
 
 import orclink
 import pytest
 from kit import archive, asm, c, cxx, placed
 from kit.checks import refused
-from kit.process import memory
+from kit.process import limited, memory
 from kit.programs import random_program, results
 
 ROOM = bytes(300_000)
@@ -79,6 +80,13 @@ def test_debug_information_is_not_read(tmp_path):
     before = memory()
     assert orclink.load([user, library], symbols=resolve).run() == 5
     assert max(held) - before < 20_000_000
+
+
+@pytest.mark.fresh_process
+def test_member_needs_little_more_address_space_than_its_size(tmp_path):
+    whole = in_large_members([c("EXPORT(run) { return 5; }")], tmp_path)
+    with limited(resource.RLIMIT_AS, memory("VmSize") + 8_000_000):
+        assert orclink.load(whole).run() == 5
 
 
 @pytest.mark.parametrize("change", ["truncated", "overwritten"])

@@ -13,9 +13,10 @@
 #include "os/threads.h"
 
 namespace orclink::os {
-namespace {
 
 class NumberedBlock;
+
+namespace {
 
 struct ThreadCopies {
   ThreadTable table;  // A view of `storage`.
@@ -34,6 +35,8 @@ struct ThreadLocalRegistry {
 };
 
 ThreadLocalRegistry* registry = nullptr;
+
+}  // namespace
 
 class NumberedBlock : NoCopy {
  public:
@@ -77,6 +80,8 @@ class NumberedBlock : NoCopy {
   const uint64_t size_;
   uint32_t number_ = 0;
 };
+
+namespace {
 
 // The destructors of other keys, and of C++'s thread-locals, may run after this destructor and
 // still use the variables. Setting the key again has this function called once more, after them.

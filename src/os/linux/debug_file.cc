@@ -183,7 +183,7 @@ class DebugLinker {
       if (section.role == format::Section::Role::kUnwind)
         content.emplace(AsPointer(*address), section.size);
     } else if (name.starts_with(".debug_") && header.sh_type != SHT_NULL &&
-               !(header.sh_flags & SHF_EXCLUDE)) {
+               !(header.sh_flags & (SHF_ALLOC | SHF_EXCLUDE))) {
       content = Unpack(section.name, header, object.ContentOf(header));
     }
     if (!content || (joined_.size() >= kMostDebugSectionNames && !joined_.contains(name))) return;

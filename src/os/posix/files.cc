@@ -61,22 +61,23 @@ struct SharedMapping {
 };
 constinit SharedMapping* newest_mapping = nullptr;
 
-// Null if there are none.
+// As MapScratch, except that the pages go back to the system only with the rest of their mapping.
 std::shared_ptr<char[]> TakeUntouchedPages(uint64_t size) {
   size = RoundUpToPage(size);
-  if (size > SharedMapping::kSize / 4) return MapScratch(size);
-  std::shared_ptr<char[]> pages;
-  auto lock = Lock();
-  if (!newest_mapping) newest_mapping = new SharedMapping;
-  SharedMapping& newest = *newest_mapping;
-  if (newest.used + size <= SharedMapping::kSize) pages = newest.pages.lock();
-  if (!pages) {
+  // If another thread replaces the newest mapping first, this one is unmapped after the lock.
+  std::shared_ptr<char[]> spare;
+  do {
+    auto lock = Lock();
+    if (!newest_mapping) newest_mapping = new SharedMapping;
+    SharedMapping& newest = *newest_mapping;
+    auto pages = newest.used + size <= SharedMapping::kSize ? newest.pages.lock() : nullptr;
+    if (!pages && spare) newest = {pages = spare};
+    if (pages) return {pages, pages.get() + std::exchange(newest.used, newest.used + size)};
     lock.unlock();
-    if (!(pages = MapScratch(SharedMapping::kSize))) return nullptr;
-    lock.lock();
-    newest = {pages};
-  }
-  return {pages, pages.get() + std::exchange(newest.used, newest.used + size)};
+    if (size > SharedMapping::kSize / 4 || !DescribeMemoryLimits().empty()) return MapScratch(size);
+    spare = MapScratch(SharedMapping::kSize);
+  } while (spare);
+  return nullptr;
 }
 
 class InputFile final : public OpenFile, public std::enable_shared_from_this<InputFile>, NoCopy {

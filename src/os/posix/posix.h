@@ -56,7 +56,7 @@ bool MapZerosAt(AddressRange pages);
 
 // Faults in pages that are about to be written, where the system can do that in one call.
 void Prefault(AddressRange pages);
-// Pages of zeros that go back to the system when they are freed. Null if there are none.
+// Small pages of zeros that go back to the system when they are freed. Null if there are none.
 std::shared_ptr<char[]> MapScratch(size_t size);
 
 // How many threads of this process the system would run at once. Each system defines it.

@@ -1,7 +1,7 @@
 // LLVM unrolls a kernel's short loop over rows, which leaves dozens of copies of the loop over one
 // row. LSR would search each copy for cheaper addresses, at a quarter of a model's compile time.
 // It can find none where each address is a base plus the scaled index, which x86-64 works out for
-// nothing. Nested loops and strided ones keep LSR, which saves them up to 40% of their run time.
+// nothing. All other loops keep LSR, which saves them up to 40% of their run time.
 #include "cxx/tvm/row_loops.h"
 
 #include <llvm/Analysis/IVUsers.h>
