@@ -95,7 +95,7 @@ def test_exception_of_progress_stops_the_compile_and_the_next_lookup_works():
 def test_keep_module_alive_decides_on_a_module_whose_address_was_taken(keep, left, lazy):
     before = orclink.stats()["live_modules"]
     module = orclink_llvm.load("define i64 @f() { ret i64 7 }", keep_module_alive=keep, lazy=lazy)
-    assert ctypes.CFUNCTYPE(ctypes.c_long)(orclink.address(module, "f"))() == 7
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(orclink.address(module, "f"))() == 7
     del module
     assert orclink.stats()["live_modules"] - before == left
 

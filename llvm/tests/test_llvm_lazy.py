@@ -104,7 +104,7 @@ def test_failed_link_is_tried_again(is_first, tmp_path):
 def test_address_and_use_as_a_library_compile_the_rest():
     module = orclink_llvm.load(ANSWER + "define i64 @seven() { ret i64 7 }", lazy=True)
     assert module.answer() == 42
-    assert ctypes.CFUNCTYPE(ctypes.c_long)(orclink.address(module, "seven"))() == 7
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(orclink.address(module, "seven"))() == 7
     user = "declare i64 @seven()" + export(body="%value = call i64 @seven()")
     supplier = orclink_llvm.load("define i64 @seven() { ret i64 7 }", lazy=True)
     assert orclink_llvm.load(user, libraries=[supplier], lazy=True).answer() == 7

@@ -57,18 +57,18 @@ def test_whole_archive(folder, monkeypatch):
     monkeypatch.chdir(folder)
     module = orclink_llvm.load(ANSWER, objects=[orclink.whole_archive("libstatic.a")])
     monkeypatch.chdir("/")
-    assert ctypes.CFUNCTYPE(ctypes.c_long)(orclink.address(module, "supplied"))() == 7
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(orclink.address(module, "supplied"))() == 7
 
 
 def test_callback_is_kept_alive():
     module = orclink_llvm.load(
-        CALLER, symbols={"supplied": ctypes.CFUNCTYPE(ctypes.c_long)(lambda: 11)}
+        CALLER, symbols={"supplied": ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: 11)}
     )
     gc.collect()
     function = module["answer"]
     del module
     gc.collect()
-    others = [ctypes.CFUNCTYPE(ctypes.c_long)(lambda: -1) for _ in range(100)]
+    others = [ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: -1) for _ in range(100)]
     assert function() == 11 and others
 
 
@@ -78,7 +78,7 @@ def test_resolver_is_asked_once_for_what_the_module_lacks(lazy):
 
     def resolve(name):
         asked.append(name)
-        return ctypes.CFUNCTYPE(ctypes.c_long)(lambda: 11)
+        return ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: 11)
 
     ir = CALLER + export("again", "%value = call i64 @supplied()")
     module = orclink_llvm.load(ir, symbols=resolve, lazy=lazy)
@@ -102,15 +102,15 @@ def test_modules_are_libraries_in_both_directions(folder):
 
 def test_cache_holds_only_the_irs_own_code(tmp_path):
     for value in (1, 2):
-        symbols = {"supplied": ctypes.CFUNCTYPE(ctypes.c_long)(lambda value=value: value)}
+        symbols = {"supplied": ctypes.CFUNCTYPE(ctypes.c_int64)(lambda value=value: value)}
         assert orclink_llvm.load(CALLER, symbols=symbols, cache_dir=tmp_path).answer() == value
     assert len(list(tmp_path.glob("llvmcache-*"))) == 1
 
 
 def test_address_compiles_first():
     module = orclink_llvm.load(SUPPLIER)
-    assert ctypes.CFUNCTYPE(ctypes.c_long)(orclink.address(module, "supplied"))() == 7
-    assert ctypes.c_long.from_address(orclink.address(module, "counter")).value == 5
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(orclink.address(module, "supplied"))() == 7
+    assert ctypes.c_int64.from_address(orclink.address(module, "counter")).value == 5
     with pytest.raises(KeyError, match="absent"):
         orclink.address(module, "absent")
     with pytest.raises(RuntimeError, match="no_such_op"):

@@ -85,7 +85,7 @@ def test_backend_stub_raises_until_it_can_forward(name):
         module.run()
     received, wanted = [], tuple(map(int, arguments.split(",")))
 
-    @ctypes.CFUNCTYPE(ctypes.c_long, *[ctypes.c_int] * len(wanted))
+    @ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int] * len(wanted))
     def provider(*values):
         received.append(values)
         return int(name == "AllocWorkspace")

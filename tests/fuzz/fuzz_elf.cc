@@ -30,7 +30,7 @@ class FarHost final : public link::Environment {
 
 struct SparseFile final : SparseSource {
   explicit SparseFile(std::string_view file) : file(file), room(file.size()) {
-    file.copy(room.data(), kStartSize);
+    file.copy(room.data(), Buffer::kStartSize);
   }
 
   void Read(std::span<const BufferPiece> pieces) const override {
