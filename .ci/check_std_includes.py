@@ -18,9 +18,9 @@ HEADERS = {
     "": "move forward swap pair size_t initializer_list",  # Every container's header needs these.
     "ranges": r"views::\w+ ranges::(\w+_view|subrange)",
     "algorithm": r"ranges::\w+ min max minmax clamp (min|max|minmax)_element (all|any|none)_of"
-    r" (copy|count|fill|find|remove|replace|reverse|search|unique)(_\w+)? adjacent_find equal"
+    r" (copy|count|fill|find|remove|replace|reverse|search)(_\w+)? adjacent_find equal"
     r" includes is_sorted\w* (lower|upper)_bound mismatch rotate (stable_)?sort swap_ranges"
-    r" for_each transform",
+    r" for_each transform unique(_copy)?",
     "array": "array to_array",
     "atomic": r"atomic\w* memory_order\w*",
     "bit": r"bit_\w+ count[lr]_\w+ popcount has_single_bit",

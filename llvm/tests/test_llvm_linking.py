@@ -17,7 +17,9 @@ SUPPLIER = "define i64 @supplied() { ret i64 7 }\n@counter = global i64 5"
 @pytest.fixture
 def folder(tmp_path):
     """Holds `supplied` in supplier.o, libstatic.a and libshared.so."""
-    (tmp_path / "supplier.o").write_bytes(clang("long supplied(void) { return 7; }", "-c", "-fPIC"))
+    (tmp_path / "supplier.o").write_bytes(
+        clang("long long supplied(void) { return 7; }", "-c", "-fPIC")
+    )
     subprocess.run([need_tool("ar"), "qcs", "libstatic.a", "supplier.o"], cwd=tmp_path, check=True)
     link = [need_tool("gcc"), "-shared", "supplier.o", "-o", "libshared.so"]
     subprocess.run(link, cwd=tmp_path, check=True)
@@ -45,7 +47,7 @@ def test_relative_paths_are_fixed_at_load(inputs, folder, monkeypatch):
 
 @pytest.mark.not_on_windows("it links with gcc")
 def test_objects_may_be_bytes_and_may_export_and_use_the_ir(folder):
-    source = "long supplied(void); int __tvm_ffi_own(void* s, void* a, int n, long* out)"
+    source = "long long supplied(void); int __tvm_ffi_own(void* s, void* a, int n, long long* out)"
     source += "{ out[0] = 1; out[1] = supplied(); return 0; }"
     module = orclink_llvm.load(SUPPLIER, objects=clang(source, "-c", "-fPIC"))
     assert module.implements_function("own") and module.own() == 7
@@ -184,7 +186,7 @@ def test_upstream_takes_no_module_from_an_orclink_that_is_imported(imports):
 def test_objects_are_read_by_load(form, tmp_path):
     path, modules = tmp_path / "variant.o", []
     for value in (8, 16, 32):
-        path.write_bytes(clang(f"long supplied(void) {{ return {value}; }}", "-c", "-fPIC"))
+        path.write_bytes(clang(f"long long supplied(void) {{ return {value}; }}", "-c", "-fPIC"))
         item, archive = path, tmp_path / "variant.a"
         if form != "object":
             flags = "rcsT" if form == "thin archive" else "rcs"
