@@ -67,7 +67,8 @@ struct Inventory {
   }
 
   void AddToTotal(uint64_t size) {
-    if ((total_bytes += size) > kMaxImageSize)
+    total_bytes += size;
+    if (total_bytes > kMaxImageSize)
       Fail("its sections add up to more than the limit of ", ByteCount(kMaxImageSize));
   }
 

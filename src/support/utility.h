@@ -55,9 +55,10 @@ class FunctionRef<Result(Arguments...)> {
 };
 
 // Starts to bring these bytes into the cache.
-inline void Prefetch([[maybe_unused]] const void* address) {
+template <typename T>
+void Prefetch([[maybe_unused]] const T* address) {
 #if defined(__GNUC__) || defined(__clang__)
-  __builtin_prefetch(address);
+  __builtin_prefetch(static_cast<const void*>(address));
 #endif
 }
 
