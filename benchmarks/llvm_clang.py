@@ -12,7 +12,7 @@ from pathlib import Path
 from .harness import WITHIN_NOISE, Row, python_command
 from .workloads import OUT, SOURCES
 
-ROUNDS = 3
+ROUNDS = 11
 CLANG = ["clang-22", "-w", "-fPIC"]
 UNOPTIMIZED = "-O2 -Xclang -disable-llvm-passes"
 # Its source archive holds SQLite 3.50.4 as one file.
@@ -59,12 +59,12 @@ def with_clang(path: Path, level: str) -> list[float]:
     return [float(figure) for figure in output.split()]
 
 
-def compare(title: str, source: Path, flags: str) -> Iterator[Row]:
+def compare(title: str, source: Path, flags: str, count: int = ROUNDS) -> Iterator[Row]:
     """clang gets the level that the IR was made at, and ours its default arguments."""
     path = OUT / ("input.ll" if "-S" in flags else "input.bc")
     subprocess.run([*CLANG, *flags.split(), "-emit-llvm", source, "-o", path], check=True)
     level = flags.split()[1]
-    rounds = [with_ours(path) + with_clang(path, level) for _ in range(ROUNDS)]
+    rounds = [with_ours(path) + with_clang(path, level) for _ in range(count)]
     our_time, our_size, time_of_clang, size = map(statistics.median, zip(*rounds, strict=True))
     yield Row(title, "s", our_time, "clang-22 -c", time_of_clang, WITHIN_NOISE)
     yield Row(f"{title}, memory", "MB", our_size / 1024, "clang-22 -c", size / 1024, 1 / 1.5)
@@ -73,7 +73,7 @@ def compare(title: str, source: Path, flags: str) -> Iterator[Row]:
 def measure() -> Iterator[Row]:
     sqlite, cxx = sqlite_source(), SOURCES / "regex.cc"
     yield from compare("SQLite at -O0, text", sqlite, "-S -O0")
-    yield from compare("SQLite before passes, bitcode", sqlite, f"-c {UNOPTIMIZED}")
+    yield from compare("SQLite before passes, bitcode", sqlite, f"-c {UNOPTIMIZED}", count=3)
     yield from compare("C++ at -O0 -g, text", cxx, "-S -O0 -g")
     yield from compare("C++ at -O0 -g, bitcode", cxx, "-c -O0 -g")
     yield from compare("C++ before passes, -g, bitcode", cxx, f"-c {UNOPTIMIZED} -g")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 
 #include "compiler/ir.h"
 
@@ -18,25 +19,25 @@ bool MayReadFiles(std::string_view assembly) {
   });
 }
 
-}  // namespace
-
-bool AnyAssemblyInFunctions(LLVMModuleRef module, bool (*test)(std::string_view)) {
+bool AnyFunctionMayReadFiles(LLVMModuleRef module) {
   for (LLVMValueRef function : Functions(module)) {
     for (LLVMValueRef instruction : Instructions(function)) {
       LLVMValueRef assembly = LLVMIsAInlineAsm(CalleeOf(instruction));
       if (!assembly) continue;
       size_t size = 0;
       const char* text = LLVMGetInlineAsmAsmString(assembly, &size);
-      if (test({text, size})) return true;
+      if (MayReadFiles({text, size})) return true;
     }
   }
   return false;
 }
 
+}  // namespace
+
 bool AssemblyMayReadFiles(LLVMModuleRef module) {
   size_t size = 0;
   const char* text = LLVMGetModuleInlineAsm(module, &size);
-  return MayReadFiles({text, size}) || AnyAssemblyInFunctions(module, MayReadFiles);
+  return MayReadFiles({text, size}) || AnyFunctionMayReadFiles(module);
 }
 
 }  // namespace orclink_llvm

@@ -3,6 +3,7 @@
 #include <llvm-c/IRReader.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <filesystem>
 #include <optional>
@@ -35,9 +36,16 @@ std::string Place(const IrText& ir, Position at) {
 }
 
 void LimitNesting(const IrText& ir) {
+  // Most characters mean nothing here, and a table passes over them faster than the switch.
+  static constexpr auto kMatters = [] {
+    std::array<bool, 256> table{};
+    for (const unsigned char c : std::string_view("\";/()[]{}<>")) table[c] = true;
+    return table;
+  }();
   const std::string_view text = ir.text;
   size_t depth = 0;
   for (size_t at = 0; at < text.size(); ++at) {
+    if (!kMatters[static_cast<unsigned char>(text[at])]) continue;
     switch (text[at]) {
       case '"':
         at = std::min(text.find('"', at + 1), text.size());

@@ -101,7 +101,9 @@ llvm::SetVector<const llvm::MDNode*> DebugNodes(const llvm::Module& module) {
   }
   for (const llvm::Function& function : module) {
     for (const llvm::Instruction& instruction : llvm::instructions(function)) {
-      add(instruction.getDebugLoc().getAsMDNode());
+      // Locations are most of the nodes, and have no field to check.
+      if (const llvm::MDNode* location = instruction.getDebugLoc().getAsMDNode())
+        llvm::for_each(location->operands(), add);
       for (const auto& record : llvm::filterDbgVars(instruction.getDbgRecordRange())) {
         add(record.get().getRawVariable());
       }

@@ -2,12 +2,12 @@
 #include <llvm/BinaryFormat/ELF.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/DebugInfoMetadata.h>
-#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstrTypes.h>
 #include <llvm/IR/Module.h>
 
 #include <array>
 
-#include "compiler/inline_assembly.h"
 #include "compiler/layer.h"
 
 namespace orclink_llvm {
@@ -33,19 +33,12 @@ bool NeedsObjectWideTable(const llvm::Function& function) {
            name.starts_with("llvm.experimental.deoptimize") || name == "llvm.localescape" ||
            name == "llvm.pseudoprobe";
   }
-  if (function.hasGC() || function.hasMetadata(llvm::LLVMContext::MD_kcfi_type) ||
-      llvm::any_of(
-          std::initializer_list<llvm::StringRef>{"patchable-function-entry",
-                                                 "patchable-function-prefix", "function-instrument",
-                                                 "xray-instruction-threshold"},
-          [&](llvm::StringRef name) { return function.hasFnAttribute(name); })) {
-    return true;
-  }
-  return llvm::any_of(llvm::instructions(function), [](const llvm::Instruction& instruction) {
-    const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
-    return instruction.hasMetadata(llvm::LLVMContext::MD_pcsections) ||
-           (call && call->getOperandBundle(llvm::LLVMContext::OB_deopt));
-  });
+  return function.hasGC() || function.hasMetadata(llvm::LLVMContext::MD_kcfi_type) ||
+         llvm::any_of(std::initializer_list<llvm::StringRef>{"patchable-function-entry",
+                                                             "patchable-function-prefix",
+                                                             "function-instrument",
+                                                             "xray-instruction-threshold"},
+                      [&](llvm::StringRef name) { return function.hasFnAttribute(name); });
 }
 
 // A relocation can count from its own place, but only the assembler can subtract any other symbol.
@@ -84,6 +77,16 @@ bool MayDefineNames(std::string_view assembly) {
   });
 }
 
+// Whether the instruction feeds an object-wide table, or is assembly that may define a name.
+bool NeedsWholeObject(const llvm::Instruction& instruction) {
+  if (instruction.hasMetadata(llvm::LLVMContext::MD_pcsections)) return true;
+  const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+  if (!call) return false;
+  const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand());
+  return call->getOperandBundle(llvm::LLVMContext::OB_deopt) ||
+         (assembly && MayDefineNames(assembly->getAsmString()));
+}
+
 }  // namespace
 
 bool layer::IsDivisible(LLVMModuleRef ir) {
@@ -98,12 +101,13 @@ bool layer::IsDivisible(LLVMModuleRef ir) {
       return false;
     }
   }
-  const auto has_taken_label = [](const llvm::Function& function) {
-    return llvm::any_of(function, [](const auto& block) { return block.hasAddressTaken(); });
+  const auto needs_whole_object = [](const llvm::Function& function) {
+    return llvm::any_of(function, [](const llvm::BasicBlock& block) {
+      return block.hasAddressTaken() || llvm::any_of(block, NeedsWholeObject);
+    });
   };
-  return most_sections < llvm::ELF::SHN_LORESERVE && llvm::none_of(module, has_taken_label) &&
-         llvm::none_of(module, NeedsObjectWideTable) && !module.hasModuleInlineAsm() &&
-         !AnyAssemblyInFunctions(ir, MayDefineNames);
+  return most_sections < llvm::ELF::SHN_LORESERVE && !module.hasModuleInlineAsm() &&
+         llvm::none_of(module, NeedsObjectWideTable) && llvm::none_of(module, needs_whole_object);
 }
 
 }  // namespace orclink_llvm

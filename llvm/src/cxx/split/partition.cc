@@ -179,7 +179,12 @@ Partition GroupClusters(Partition clusters, bool runs_passes) {
 }
 
 bool GainsFromParts(const llvm::Module& module) {
-  return IsFromTvm(module) || module.getInstructionCount() >= 2 * kPartSize;
+  // Counting walks every instruction, so it stops once there are enough.
+  size_t instructions = 0;
+  return IsFromTvm(module) || llvm::any_of(module, [&](const llvm::Function& function) {
+           instructions += function.getInstructionCount();
+           return instructions >= 2 * kPartSize;
+         });
 }
 
 }  // namespace orclink_llvm
