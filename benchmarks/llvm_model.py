@@ -19,6 +19,7 @@ from .harness import Row, median_microseconds
 from .llvm_module import UNOPTIMIZED, llvmlite_engine, start_llvmlite
 
 ROUNDS = 7
+CLOSE_ROUNDS = 31  # Text and bitcode differ only in their reading, a fifth of the time.
 RUN_ROUNDS = 101  # With 21, the same code differs from itself by up to 5%.
 
 
@@ -64,7 +65,6 @@ def time_compiles(path: Path, names: list[str]) -> Iterator[Row]:
         "tvm": with_tvm,
         "llvmlite": with_llvmlite,
         "cold": partial(with_ours, path),
-        "bitcode": partial(with_ours, path.with_suffix(".bc")),
         "one thread": partial(with_ours, path, threads=1),
         "one kernel changed": lambda: with_ours(next(unseen), cache_dir=cache),
         "warm cache": partial(with_ours, path, cache_dir=cache),
@@ -74,7 +74,9 @@ def time_compiles(path: Path, names: list[str]) -> Iterator[Row]:
     title = "Model's IR to all kernels"
     yield Row(title, "ms", ms["cold"], "TVM's JIT", ms["tvm"], 3.2)
     yield Row(title, "ms", ms["cold"], "llvmlite", ms["llvmlite"], 1)
-    yield Row(f"{title}, bitcode", "ms", ms["bitcode"], "from text", ms["cold"], 1)
+    forms = {form: partial(with_ours, path.with_suffix(form)) for form in (".bc", ".ll")}
+    bitcode, text = (us / 1000 for us in median_microseconds(forms, CLOSE_ROUNDS).values())
+    yield Row(f"{title}, bitcode", "ms", bitcode, "from text", text, 1)
     for case in ("one thread", "one kernel changed", "warm cache"):
         target = 50 if case == "warm cache" else None
         yield Row(f"{title}, {case}", "ms", ms[case], "TVM's JIT", ms["tvm"], target)
