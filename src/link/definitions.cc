@@ -103,7 +103,7 @@ class DefinitionWalk {
   SymbolTable& symbols_;
   Workers& workers_;
   Loop files_{symbols_.files.size()};
-  const Loop globals_{symbols_.globals.size(), symbols_.globals.size() * Loop::kBytesPerItem};
+  const Loop globals_ = Loop::OverItems(symbols_.globals.size());
 };
 
 std::string_view CopyWithNul(std::string_view name, char* text) {

@@ -138,8 +138,7 @@ void AssignTargets(SymbolTable& symbols, std::vector<BoundImport>& imports,
                    const format::Format& format, const Environment& environment, Sections& sections,
                    Tables& tables, Workers& workers) {
   BumpAllocator& allocator = workers.allocator();
-  const size_t count = symbols.globals.size();
-  workers.Run({count, count * Loop::kBytesPerItem}, [&](Batch batch) {
+  workers.Run(Loop::OverItems(symbols.globals.size()), [&](Batch batch) {
     for (Symbol* symbol : batch.Of(symbols.globals)) {
       symbol->target =
           symbol->chunk ? symbol->chunk->start() + symbol->value : Absolute(symbol->value);

@@ -44,9 +44,9 @@ struct Sections {
   std::vector<Chunk*> inputs;  // The chunks that are input sections, in link order.
   uint64_t code_bytes = 0;     // Of those.
   std::vector<Chunk*> thread_locals;
-  std::vector<const Chunk*> function_arrays;
-  NameTable<std::vector<Chunk*>> gathered;  // By output name.
-  const Chunk* init_function = nullptr;     // Made of the kInitCode sections, if there are any.
+  std::vector<const Chunk*> function_arrays;  // By priority.
+  NameTable<std::vector<Chunk*>> gathered;    // By output name.
+  const Chunk* init_function = nullptr;       // Made of the kInitCode sections, if there are any.
   const Chunk* fini_function = nullptr;
   Chunk* header = nullptr;      // Only if an object asks for it.
   Chunk* image_base = nullptr;  // Likewise. It takes no memory.

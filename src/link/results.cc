@@ -1,6 +1,5 @@
 // What the caller needs to know of an image once it has its addresses.
 #include <algorithm>
-#include <utility>
 
 #include "link/diagnostics.h"
 #include "link/passes.h"
@@ -64,17 +63,11 @@ Result DescribeImage(const Layout& layout, const ScanResult& scan, const Tables&
 
 Initializers ListInitializers(const Sections& sections, const Tables& tables) {
   using Role = format::Section::Role;
-  std::vector<const Chunk*> arrays = sections.function_arrays;
-  const auto rank = [](const Chunk* array) {
-    return std::pair(array->input->priority, array->input->suffix());
-  };
-  if (!std::ranges::is_sorted(arrays, {}, rank)) std::ranges::stable_sort(arrays, {}, rank);
-
   Initializers result;
   if (sections.init_function) result.constructors.push_back(sections.init_function->address);
   if (sections.fini_function)
     result.priority_destructors.push_back(sections.fini_function->address);
-  for (const Chunk* array : arrays) {
+  for (const Chunk* array : sections.function_arrays) {
     if (array->input->role == Role::kCallbacks) {
       std::vector<uint64_t> functions;
       AppendFunctions(*array, functions);

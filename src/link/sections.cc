@@ -117,7 +117,7 @@ Inventory TakeInventory(const std::vector<InputFile*>& files, Workers& workers) 
 // Constants share the code's pages unless they reach kBulkSize, when they get pages that are not
 // executable. Far data below kBulkSize goes with the near data.
 void BalanceSegments(const Inventory& all, Workers& workers) {
-  workers.Run({all.chunks.size(), all.chunks.size() * Loop::kBytesPerItem}, [&](Batch batch) {
+  workers.Run(Loop::OverItems(all.chunks.size()), [&](Batch batch) {
     for (Chunk* chunk : batch.Of(all.chunks)) {
       if (all.far_bytes < kBulkSize && IsFar(*chunk)) {
         chunk->segment = chunk->segment == Segment::kFarData ? Segment::kData : Segment::kConstants;
@@ -193,6 +193,13 @@ const Chunk* MakeFunctionOf(Role role, std::vector<Chunk*>& chunks, const cpu::C
   return chunks[first];
 }
 
+void SortByPriority(std::vector<const Chunk*>& arrays) {
+  const auto rank = [](const Chunk* array) {
+    return std::pair(array->input->priority, array->input->suffix());
+  };
+  if (!std::ranges::is_sorted(arrays, {}, rank)) std::ranges::stable_sort(arrays, {}, rank);
+}
+
 // Initial values come first, so that the zeros need no copy.
 void LayOutThreadLocals(const std::vector<Chunk*>& chunks, format::TlsPlan& plan) {
   uint64_t initialized_size = 0;
@@ -247,6 +254,7 @@ Sections CollectSections(SymbolTable& symbols, const cpu::Cpu& cpu, Tables& tabl
         if (chunk.segment == Segment::kThreadLocal) sections.thread_locals.push_back(&chunk);
         if (chunk.is_function_array()) sections.function_arrays.push_back(&chunk);
       });
+  SortByPriority(sections.function_arrays);
   LayOutThreadLocals(sections.thread_locals, tables.tls_plan);
   chunks.insert(chunks.end(),
                 {&tables.stubs.chunk, &tables.got.chunk, &tables.indirect_slots.chunk});

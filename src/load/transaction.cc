@@ -145,8 +145,9 @@ void Transaction::CreateThreadLocals(format::TlsPlan& plan) {
 void Transaction::ReadDebugSections() {
   tells_debugger_ = os::DebuggerWantsSymbols();
   if (!tells_debugger_) return;
-  for (const format::Object* object : link_.ListObjects())
-    object->ReadPieces(object->ListDebugPieces());
+  for (const format::Object* object : link_.ListObjects()) {
+    if (object->buffer.sparse) object->ReadPieces(object->ListDebugPieces());
+  }
 }
 
 void Transaction::Protect() {

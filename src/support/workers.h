@@ -48,6 +48,7 @@ struct Loop {
   // What a pass spends on a section or a symbol, apart from any content.
   static constexpr uint64_t kBytesPerItem = 128;
 
+  static Loop OverItems(size_t count) { return {count, count * kBytesPerItem}; }
   static bool IsWorthThreads(uint64_t bytes) { return bytes >= 2 * kBytesPerThread; }
   size_t batches() const {
     if (!IsWorthThreads(bytes)) return 1;
@@ -73,7 +74,7 @@ class Workers : NoCopy {
   // search runs on every core, so a visit must not change the answer for another item.
   template <typename Item, typename Filter, typename Visitor>
   void ForEachIf(const std::vector<Item*>& items, const Filter& is_wanted, const Visitor& visit) {
-    const Loop loop{items.size(), items.size() * Loop::kBytesPerItem};
+    const Loop loop = Loop::OverItems(items.size());
     std::vector<std::vector<Item*>> found(loop.batches() > 1 ? loop.batches() : 0);
     Run(loop, [&](Batch batch) {
       for (Item* item : batch.Of(items)) {
