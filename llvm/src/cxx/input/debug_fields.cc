@@ -99,11 +99,15 @@ llvm::SetVector<const llvm::MDNode*> DebugNodes(const llvm::Module& module) {
     object.getMetadata(llvm::LLVMContext::MD_dbg, attached);
     llvm::for_each(attached, add);
   }
+  const Metadata* previous = nullptr;
   for (const llvm::Function& function : module) {
     for (const llvm::Instruction& instruction : llvm::instructions(function)) {
-      // Locations are most of the nodes, and have no field to check.
-      if (const llvm::MDNode* location = instruction.getDebugLoc().getAsMDNode())
-        llvm::for_each(location->operands(), add);
+      // Locations are most of the nodes, and have no field to check. Most repeat the last scope.
+      if (const llvm::MDNode* location = instruction.getDebugLoc().getAsMDNode()) {
+        for (const Metadata* scope : location->operands()) {
+          if (std::exchange(previous, scope) != scope) add(scope);
+        }
+      }
       for (const auto& record : llvm::filterDbgVars(instruction.getDbgRecordRange())) {
         add(record.get().getRawVariable());
       }

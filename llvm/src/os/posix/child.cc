@@ -60,8 +60,14 @@ Child::Child(const std::filesystem::path& program) {
   // It needs the host's C++ runtime, but not the tools that the host preloads.
   const char* search_path = std::getenv("LD_LIBRARY_PATH");
   std::string setting = std::string("LD_LIBRARY_PATH=") + (search_path ? search_path : "");
+  // Its heap only grows, so glibc may as well grow it by huge pages, and spare it a fault for each
+  // small page. Other C libraries ignore this.
+  std::string tunables =
+      "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000:"
+      "glibc.malloc.mmap_threshold=0x1000000";
   std::string path = program;
-  const std::array<char*, 2> environment = {setting.data()}, arguments = {path.data()};
+  const std::array<char*, 3> environment = {setting.data(), tunables.data()};
+  const std::array<char*, 2> arguments = {path.data()};
 
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, kSocketType, 0, ends.data()) != 0) return;
