@@ -39,7 +39,7 @@ def main(folder: Path) -> None:
     names = [row["name"] for row in orclink.inspect(kernel)["imports"] if not row["library"]]
     source = "".join(f'extern "C" void {name}() {{}}' for name in names)
     run_compiler("-shared", "-fPIC", "-xc++", "-", "-o", runtime, source=source)
-    repeat_load(4000, kernel, [runtime])
+    repeat_load(4000, kernel, [runtime, tvm_ffi.libinfo.find_libtvm_ffi()])
 
     cxx, source_file = str(folder / "kernel.o"), ROOT / "benchmarks/sources/large_kernel.cc"
     headers = [tvm_ffi.libinfo.find_include_path(), tvm_ffi.libinfo.find_dlpack_include_path()]

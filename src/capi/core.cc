@@ -25,7 +25,8 @@ struct Module : NoCopy {
     std::weak_ptr<Module> owner;
   };
 
-  explicit Module(const load::Options& options) : instance(std::make_shared<Instance>(options)) {}
+  explicit Module(const load::Options& options = {}, std::vector<std::string> libraries = {})
+      : instance(std::make_shared<Instance>(options, std::move(libraries))) {}
   ~Module() { instance->Unload(); }
 
   const std::shared_ptr<Instance> instance;
@@ -69,8 +70,8 @@ std::span<Item> ListOf(Item* items, size_t count, const char* what) {
 }
 
 // The caller may have been built against a header with fewer fields, or with more.
-load::Options ReadOptions(const orclink_options* given) {
-  if (!given) return {};
+std::shared_ptr<Module> CreateModule(const orclink_options* given) {
+  if (!given) return std::make_shared<Module>();
   if (given->struct_size < sizeof(size_t) || given->struct_size > 4 * kKiB)
     Fail("set the options' struct_size to sizeof(orclink_options)");
   const std::string_view bytes(reinterpret_cast<const char*>(given), given->struct_size);
@@ -80,16 +81,17 @@ load::Options ReadOptions(const orclink_options* given) {
   std::memcpy(&known, given, std::min(bytes.size(), sizeof(known)));
 
   load::Options options{known.name ? known.name : ""};
-  for (const char* word : ListOf(known.libraries, known.library_count, "libraries"))
-    options.libraries.emplace_back(word);
+  const auto libraries = ListOf(known.libraries, known.library_count, "libraries");
   for (const orclink_image* image : ListOf(known.images, known.image_count, "images"))
     options.modules.push_back({image->module->instance.get()});
-  if (!known.find_symbol) return options;
-  options.find_symbol = [known](Name name) {
-    const void* address = known.find_symbol(known.context, std::string(name.text()).c_str());
-    return address ? std::optional(AsAddress(address)) : std::nullopt;
-  };
-  return options;
+  if (known.find_symbol) {
+    options.find_symbol = [known](Name name) {
+      const void* address = known.find_symbol(known.context, std::string(name.text()).c_str());
+      return address ? std::optional(AsAddress(address)) : std::nullopt;
+    };
+  }
+  return std::make_shared<Module>(options,
+                                  std::vector<std::string>(libraries.begin(), libraries.end()));
 }
 
 orclink_image* Open(std::span<const orclink_input> inputs, const orclink_options* options) {
@@ -103,8 +105,7 @@ orclink_image* Open(std::span<const orclink_input> inputs, const orclink_options
                        (flags & ORCLINK_MMAP) != 0});
     if (data) sources.back().bytes.emplace(static_cast<const char*>(data), size);
   }
-  auto image = std::make_unique<orclink_image>(
-      orclink_image{std::make_shared<Module>(ReadOptions(options))});
+  auto image = std::make_unique<orclink_image>(orclink_image{CreateModule(options)});
   Module::Instance& instance = *image->module->instance;
   instance.owner = image->module;
   load::Transaction transaction(instance, load::ReadInputs(sources, /*outlives_call=*/false));

@@ -70,8 +70,7 @@ Module LoadInSession(AnyView session, AnyView objects, const String& name,
                      const OptionalPath& runtime_archive) {
   const Session& owner = SessionOf(session);
   tvmffi::Request request(objects, nullptr, name, keep_module_alive);
-  if (!runtime_library.value_or("").empty())
-    request.options.libraries.emplace_back(*runtime_library);
+  if (!runtime_library.value_or("").empty()) request.libraries.emplace_back(*runtime_library);
   if (!runtime_archive.value_or("").empty()) request.sources.push_back({*runtime_archive});
   return owner.Load(std::move(request));
 }

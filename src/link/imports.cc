@@ -114,7 +114,7 @@ std::vector<BoundImport> FindImports(SymbolTable& symbols, const format::Format&
            !(library_has_its_own && symbol->is_weak);
   });
   std::vector<BoundImport> imports;
-  imports.reserve(std::min<size_t>(symbols.globals.size(), 32));
+  imports.reserve(std::min<size_t>(symbols.globals.size(), 16));
   if (FindUnknown(symbols, format, environment, imports, workers)) {
     const auto helpers = environment.HelperArchive();
     if (helpers && symbols.ResolveMissingFrom(helpers))

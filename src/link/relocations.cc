@@ -88,76 +88,19 @@ struct PendingRelocation {
   Relocation relocation;
 };
 
-// Reads a batch of sections, and writes to nothing but those sections' chunks.
-class RelocationReader {
- public:
-  void Read(Chunk& chunk, const Tables& tables, BumpAllocator& allocator) {
-    const InputFile& file = *chunk.file;
-    try {
-      file.object->ReadRelocations(file.SectionOf(chunk), relocations_);
-      if (chunk.input->role == format::Section::Role::kUnwind) ListUnwindRecords(chunk);
-    } catch (const Error& error) {
-      throw error.After(Printable(file.object->name), ": ");
-    }
-    if (!relocations_.empty()) MakeFixups(chunk, tables, allocator);
-  }
-
-  std::vector<PendingRelocation> pending;
-  std::vector<UnwindRecord> unwind_records;
-
- private:
-  void MakeFixups(Chunk& chunk, const Tables& tables, BumpAllocator& allocator) {
-    const std::span<const Relocation> relocations = relocations_;
-    const InputFile& file = *chunk.file;
-    Fixup* const first = allocator.Reserve<Fixup>(relocations.size());
-    Fixup* next = first;
-    const bool is_function_array = chunk.is_function_array();
-    for (const Relocation& relocation : relocations) {
-      if (relocation.type->referent == Referent::kNothing) continue;
-      const Target known = is_function_array ? Target() : KnownTarget(file, relocation, tables);
-      if (known.base) [[likely]] {
-        new (next++) Fixup{relocation.type->operand, relocation.offset, known + relocation.addend};
-      } else if (!chunk.input->may_refer_to_discarded || file.symbols[relocation.symbol] ||
-                 !IsInUnlinkedSection(file, file.object->symbols[relocation.symbol])) {
-        if (pending.capacity() == 0) pending.reserve(relocations.size());
-        pending.push_back({&chunk, new (next++) Fixup, relocation});
-      }
-    }
-    chunk.fixups = {first, next};
-  }
-
-  void ListUnwindRecords(const Chunk& chunk) {
-    const InputFile& file = *chunk.file;
-    if (unwind_records.empty()) unwind_records.reserve(relocations_.size());
-    file.object->ListUnwindRecords(
-        file.SectionOf(chunk), relocations_, [&](uint64_t offset, const Relocation& function) {
-          const format::Symbol& entry = file.object->symbols[function.symbol];
-          const Symbol* global = file.symbols[function.symbol];
-          Target start;
-          if (global && global->file == &file && global->chunk) {
-            start = global->chunk->start() + global->value;
-          } else if (!global && entry.kind == format::Symbol::Kind::kInSection &&
-                     file.IsLinked(entry.section)) {
-            start = file.chunks[entry.section]->start() + entry.value;
-          }
-          // A discarded function's record stays, but nothing leads to it.
-          if (start.base) unwind_records.push_back({start + function.addend, {&chunk, offset}});
-        });
-  }
-
-  std::vector<Relocation> relocations_;  // Those of the section being read.
-};
-
 class Scanner {
  public:
   Scanner(const cpu::Cpu& cpu, const Environment& environment, Tables& tables,
           BumpAllocator& allocator)
       : cpu_(cpu), environment_(environment), tables_(tables), allocator_(allocator) {}
 
-  // Empties `pending`. A fixup whose symbol is undefined is removed, once the last of its section's
-  // fixups has been made.
-  void Resolve(std::vector<PendingRelocation>& pending) {
-    bool any_is_undefined = false;
+  // If the symbol is undefined, the fixup is left with no target.
+  void Resolve(const Chunk& chunk, const Relocation& relocation, Fixup& fixup) {
+    if (Symbol* symbol = CheckedSymbol(chunk, relocation))
+      fixup = MakeFixup(chunk, relocation, *symbol);
+  }
+
+  void ResolveAll(std::span<const PendingRelocation> pending) {
     for (size_t index = 0; index < pending.size(); ++index) {
       const auto& [chunk, fixup, relocation] = pending[index];
       PrefetchAfter(pending, index);
@@ -165,18 +108,10 @@ class Scanner {
           chunk->is_function_array() ? Target() : KnownTarget(*chunk->file, relocation, tables_);
       if (known.base) {
         *fixup = {relocation.type->operand, relocation.offset, known + relocation.addend};
-      } else if (Symbol* symbol = CheckedSymbol(*chunk, relocation)) {
-        *fixup = MakeFixup(*chunk, relocation, *symbol);
       } else {
-        any_is_undefined = true;
+        Resolve(*chunk, relocation, *fixup);
       }
-      const bool is_last = index + 1 == pending.size() || pending[index + 1].chunk != chunk;
-      if (!is_last || !std::exchange(any_is_undefined, false)) continue;
-      const auto removed = std::ranges::remove(chunk->fixups, nullptr,
-                                               [](const Fixup& each) { return each.target.base; });
-      chunk->fixups = chunk->fixups.first(chunk->fixups.size() - removed.size());
     }
-    pending.clear();
   }
 
   ScanResult result;
@@ -332,6 +267,77 @@ class Scanner {
   BumpAllocator& allocator_;
 };
 
+// Reads a batch of sections. With no scanner, it writes to nothing but those sections' chunks.
+class RelocationReader {
+ public:
+  explicit RelocationReader(Scanner* scanner) : scanner_(scanner) {}
+
+  void Read(Chunk& chunk, const Tables& tables, BumpAllocator& allocator) {
+    const InputFile& file = *chunk.file;
+    try {
+      file.object->ReadRelocations(file.SectionOf(chunk), relocations_);
+      if (chunk.input->role == format::Section::Role::kUnwind) ListUnwindRecords(chunk);
+    } catch (const Error& error) {
+      throw error.After(Printable(file.object->name), ": ");
+    }
+    if (!relocations_.empty()) MakeFixups(chunk, tables, allocator);
+  }
+
+  std::vector<PendingRelocation> pending;
+  std::vector<UnwindRecord> unwind_records;
+
+ private:
+  void MakeFixups(Chunk& chunk, const Tables& tables, BumpAllocator& allocator) {
+    const std::span<const Relocation> relocations = relocations_;
+    const InputFile& file = *chunk.file;
+    Fixup* const first = allocator.Reserve<Fixup>(relocations.size());
+    Fixup* next = first;
+    const bool is_function_array = chunk.is_function_array();
+    for (const Relocation& relocation : relocations) {
+      if (relocation.type->referent == Referent::kNothing) continue;
+      const Target known = is_function_array ? Target() : KnownTarget(file, relocation, tables);
+      if (known.base) [[likely]] {
+        new (next++) Fixup{relocation.type->operand, relocation.offset, known + relocation.addend};
+      } else if (!chunk.input->may_refer_to_discarded || file.symbols[relocation.symbol] ||
+                 !IsInUnlinkedSection(file, file.object->symbols[relocation.symbol])) {
+        Fixup* fixup = new (next++) Fixup;
+        scanner_ ? scanner_->Resolve(chunk, relocation, *fixup)
+                 : pending.push_back({&chunk, fixup, relocation});
+      }
+    }
+    chunk.fixups = {first, next};
+  }
+
+  void ListUnwindRecords(const Chunk& chunk) {
+    const InputFile& file = *chunk.file;
+    if (unwind_records.empty()) unwind_records.reserve(relocations_.size());
+    file.object->ListUnwindRecords(
+        file.SectionOf(chunk), relocations_, [&](uint64_t offset, const Relocation& function) {
+          const format::Symbol& entry = file.object->symbols[function.symbol];
+          const Symbol* global = file.symbols[function.symbol];
+          Target start;
+          if (global && global->file == &file && global->chunk) {
+            start = global->chunk->start() + global->value;
+          } else if (!global && entry.kind == format::Symbol::Kind::kInSection &&
+                     file.IsLinked(entry.section)) {
+            start = file.chunks[entry.section]->start() + entry.value;
+          }
+          // A discarded function's record stays, but nothing leads to it.
+          if (start.base) unwind_records.push_back({start + function.addend, {&chunk, offset}});
+        });
+  }
+
+  Scanner* const scanner_;
+  std::vector<Relocation> relocations_;  // Those of the section being read.
+};
+
+// A report goes on with a link that has undefined symbols.
+void RemoveFixupsWithNoTarget(Chunk& chunk) {
+  const auto removed = std::ranges::remove(chunk.fixups, nullptr,
+                                           [](const Fixup& each) { return each.target.base; });
+  chunk.fixups = chunk.fixups.first(chunk.fixups.size() - removed.size());
+}
+
 }  // namespace
 
 ScanResult ScanRelocations(Sections& sections, const cpu::Cpu& cpu, const Environment& environment,
@@ -343,14 +349,13 @@ ScanResult ScanRelocations(Sections& sections, const cpu::Cpu& cpu, const Enviro
   std::vector<std::pair<std::vector<PendingRelocation>, std::vector<UnwindRecord>>> results(
       loop.batches() > 1 ? loop.batches() : 0);
   workers.Run(loop, [&](Batch batch) {
-    RelocationReader reader;
+    // With one batch nothing need wait, and later relocations find their stubs made.
+    RelocationReader reader(results.empty() ? &scanner : nullptr);
     const InputFile* file = nullptr;
     for (Chunk* chunk : batch.Of(sections.inputs)) {
       if (!results.empty() && std::exchange(file, chunk->file) != chunk->file)
         file->PrefetchSymbols();
       reader.Read(*chunk, tables, batch.allocator);
-      // With one batch nothing need wait, and later sections find their stubs made.
-      if (results.empty()) scanner.Resolve(reader.pending);
     }
     if (results.empty()) {
       records = std::move(reader.unwind_records);
@@ -359,8 +364,11 @@ ScanResult ScanRelocations(Sections& sections, const cpu::Cpu& cpu, const Enviro
     }
   });
   for (auto& [pending, unwind_records] : results) {
-    scanner.Resolve(pending);
+    scanner.ResolveAll(pending);
     records.insert(records.end(), unwind_records.begin(), unwind_records.end());
+  }
+  if (!scanner.result.undefined_uses.empty()) {
+    for (Chunk* chunk : sections.inputs) RemoveFixupsWithNoTarget(*chunk);
   }
   for (Table* table : {&tables.stubs, &tables.got, &tables.indirect_slots}) table->Finish();
   return std::move(scanner.result);

@@ -35,7 +35,7 @@ Target Table::Append(const cpu::Template& code, Target target) {
 
 Target Table::AppendPointer(Target target) {
   const Target entry = Append({"\0\0\0\0\0\0\0\0", 8});
-  fixups.push_back({cpu::kPointer, static_cast<uint32_t>(entry.offset), target});
+  fixups.emplace_back() = {cpu::kPointer, static_cast<uint32_t>(entry.offset), target};
   return entry;
 }
 

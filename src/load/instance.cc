@@ -11,16 +11,13 @@
 
 namespace orclink::load {
 
-Instance::Instance(const Options& options)
+Instance::Instance(const Options& options, std::vector<std::string> libraries)
     : options_(options), growth_(options.grows ? std::make_unique<Growth>(globals_) : nullptr) {
-  std::vector<std::string> words;
-  if (!options.modules.empty()) words = options.libraries;
   for (const auto& [named, words_before] : options.modules) {
     module_references_.push_back(named->KeepLoaded());
-    const auto lock = os::Lock();
-    std::ranges::copy(named->host_->libraries, std::back_inserter(words));
+    std::ranges::move(named->host_->ListLibraries(), std::back_inserter(libraries));
   }
-  host_ = os::NameLibraries(os::LibraryWords(options.modules.empty() ? options.libraries : words));
+  host_ = os::NameLibraries(os::LibraryWords(std::move(libraries)));
 }
 
 // A growing library's images are freed in a loop, since recursion could overflow the stack.
@@ -169,8 +166,7 @@ std::vector<format::TlsBlock*> Instance::ListThreadLocalBlocks() {
   return blocks;
 }
 
-std::optional<uint64_t> Instance::FindSupplied(Name name, bool may_ask) {
-  if (!options().find_symbol) return std::nullopt;
+std::optional<uint64_t> Instance::RecallOrAsk(Name name, bool may_ask) {
   auto lock = os::Lock();
   if (const auto known = supplied_.find(name.text()); known != supplied_.end())
     return known->second;

@@ -23,7 +23,8 @@ namespace orclink::load {
 // has registered with the C library. Its owner is the object that the user holds.
 class Instance : public os::ModuleServices, public std::enable_shared_from_this<Instance> {
  public:
-  explicit Instance(const Options& options);
+  // `libraries` are words as on ld's command line: see os/library_words.h.
+  explicit Instance(const Options& options, std::vector<std::string> libraries = {});
   virtual ~Instance();
 
   // Runs the destructors. The memory goes with the last reference to the instance.
@@ -42,7 +43,9 @@ class Instance : public os::ModuleServices, public std::enable_shared_from_this<
   static const link::Definition* FindIn(std::span<Instance* const> modules, Name name);
 
   // The caller's address for a name. The caller is asked once for each name, with no lock held.
-  std::optional<uint64_t> FindSupplied(Name name, bool may_ask = true);
+  std::optional<uint64_t> FindSupplied(Name name, bool may_ask = true) {
+    return options_.find_symbol ? RecallOrAsk(name, may_ask) : std::nullopt;
+  }
   // Forgets the names that the caller did not supply, since it may do so after a failed link.
   void ForgetUnsupplied();
 
@@ -88,6 +91,7 @@ class Instance : public os::ModuleServices, public std::enable_shared_from_this<
   };
 
   Growth* growth() const { return growth_.get(); }
+  std::optional<uint64_t> RecallOrAsk(Name name, bool may_ask);
   bool MayHaveConstructedSharedVariable() const;
   // If it throws, the image is left with the caller.
   void Adopt(std::unique_ptr<Image>&& image);

@@ -16,12 +16,12 @@ class Instance;
 
 struct NamedModule {
   Instance* instance = nullptr;
-  size_t words_before = SIZE_MAX;  // How many entries of `libraries` come before the module.
+  size_t words_before = SIZE_MAX;  // How many words of `libraries` come before the module.
 };
 
+// What a module keeps of its caller's options.
 struct Options {
   std::string name;
-  std::vector<std::string> libraries;
   // Other modules whose definitions this module may use. They stay loaded for as long as it does.
   std::vector<NamedModule> modules;
   // Gives the caller's address for a name. The function may be empty, and is kept for as long as

@@ -48,6 +48,9 @@ class HostScope : NoCopy {
 
   virtual ~HostScope() = default;
 
+  // The shared libraries, as another module would name them. Any thread may call this.
+  virtual std::vector<std::string> ListLibraries() const = 0;
+
   // For a link that comes long after the libraries were named: their files may have been rewritten.
   virtual void RereadUnopened() {}
   // Opens the named libraries and returns nothing, unless some refer to names that `module_defines`
@@ -83,8 +86,6 @@ class HostScope : NoCopy {
   virtual std::shared_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
                                                                bool may_be_shared) = 0;
 
-  // The shared libraries, as another module would name them. The loader's lock guards the list.
-  std::vector<std::string> libraries;
   std::vector<NamedArchive> archives;
   std::vector<Export> exports;  // For OpenBoundTo. Set before the thread-locals are made.
 };

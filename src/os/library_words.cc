@@ -1,15 +1,18 @@
 #include "os/library_words.h"
 
+#include <utility>
+
 namespace orclink::os {
 
-LibraryWords::LibraryWords(std::span<const std::string> words) {
+LibraryWords::LibraryWords(std::vector<std::string> words) {
   using enum LibraryWord::Kind;
+  libraries.reserve(words.size());
   for (size_t index = 0; index < words.size(); ++index) {
-    const std::string& word = words[index];
+    std::string& word = words[index];
     if (word.empty() || word.find('\0') != word.npos)
       CannotOpen('"' + word + '"', "that is not a name");
     if (!word.starts_with('-')) {
-      libraries.push_back({kFile, word, index});
+      libraries.push_back({kFile, std::move(word), index});
     } else if (word.starts_with("-l:") && word.size() > 3) {
       libraries.push_back({kFileName, word.substr(3), index});
     } else if (word.starts_with("-l") && word.size() > 2) {

@@ -1,7 +1,6 @@
 // The entries ("words") of `libraries`, which are spelled as on ld's command line on every system.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,7 +23,7 @@ struct LibraryWord {
 
 struct LibraryWords {
   // Throws for a word that cannot be honoured.
-  explicit LibraryWords(std::span<const std::string> words);
+  explicit LibraryWords(std::vector<std::string> words);
 
   std::vector<LibraryWord> libraries;
   std::vector<std::string> folders;  // As under ld, every -L applies to every -l.

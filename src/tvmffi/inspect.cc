@@ -139,7 +139,7 @@ Record Inspect(Request&& request) {
     };
     std::optional<load::Instance> instance;
     try {
-      instance.emplace(request.options);
+      instance.emplace(request.options, request.libraries);
     } catch (const Error& error) {
       note(error);
       instance.emplace(load::Options());

@@ -125,7 +125,7 @@ LoadedModule::LoadedModule(Request& request)
     : keep_alive_(request.keep_module_alive),
       mmap_(request.mmap),
       named_modules_(request.named_modules),
-      instance_(std::make_shared<ModuleInstance>(request.options)) {
+      instance_(std::make_shared<ModuleInstance>(request.options, std::move(request.libraries))) {
   State& state = State::Get();
   const auto lock = os::Lock();
   older_ = std::exchange(state.newest_module, this);

@@ -57,7 +57,7 @@ auto AskResolver(tvm::ffi::Function resolve) {
 }  // namespace
 
 Request::Request(const std::vector<Input>& objects, const Options& given)
-    : options{given.name, given.libraries}, keep_module_alive(given.keep_module_alive) {
+    : options{given.name}, libraries(given.libraries), keep_module_alive(given.keep_module_alive) {
   for (const Input& object : objects) sources.push_back({object.name, object.bytes});
   for (const Input& archive : given.whole_archives)
     sources.push_back({archive.name, archive.bytes, true});
@@ -67,7 +67,7 @@ Request::Request(const std::vector<Input>& objects, const Options& given)
     options.find_symbol = SearchIn({given.symbols.begin(), given.symbols.end()}, nullptr);
 }
 
-Request::Request(AnyView objects, AnyView libraries, AnyView name, AnyView keep, AnyView symbols,
+Request::Request(AnyView objects, AnyView named, AnyView name, AnyView keep, AnyView symbols,
                  AnyView may_map)
     : mmap(may_map != nullptr && may_map.cast<bool>()) {
   if (const auto items = objects.try_cast<Array<Any>>()) {
@@ -75,10 +75,12 @@ Request::Request(AnyView objects, AnyView libraries, AnyView name, AnyView keep,
   } else {
     AddSource(objects, /*is_whole_archive=*/false);
   }
-  if (libraries != nullptr) {
-    for (const Any& library : libraries.cast<Array<Any>>()) {
+  if (named != nullptr) {
+    const auto items = named.cast<Array<Any>>();
+    libraries.reserve(items.size());
+    for (const Any& library : items) {
       const auto module = library.as<tvm::ffi::Module>();
-      module ? AddModule(*module) : options.libraries.push_back(library.cast<std::string>());
+      module ? AddModule(*module) : libraries.push_back(library.cast<std::string>());
     }
   }
   if (name != nullptr) options.name = name.cast<std::string>();
@@ -123,7 +125,7 @@ void Request::AddModule(const tvm::ffi::Module& module) {
   LoadedModule& ours = *LoadedModule::FindUnder(module).front();
   ours.LinkStaged();
   named_modules.push_back(&ours);
-  options.modules.push_back({&ours.instance(), options.libraries.size()});
+  options.modules.push_back({&ours.instance(), libraries.size()});
 }
 
 void Request::SetSymbols(AnyView symbols) {

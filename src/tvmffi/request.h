@@ -21,7 +21,8 @@ class Request : NoCopy {
  public:
   Request(const std::vector<Input>& objects, const Options& given);
   // docs/api.md gives the forms of the global functions' arguments. All but the first may be None.
-  explicit Request(tvm::ffi::AnyView objects, tvm::ffi::AnyView libraries = nullptr,
+  // `named` is the argument `libraries`, which lists both libraries and modules.
+  explicit Request(tvm::ffi::AnyView objects, tvm::ffi::AnyView named = nullptr,
                    tvm::ffi::AnyView name = nullptr, tvm::ffi::AnyView keep_module_alive = nullptr,
                    tvm::ffi::AnyView symbols = nullptr, tvm::ffi::AnyView mmap = nullptr);
 
@@ -35,6 +36,7 @@ class Request : NoCopy {
 
   std::vector<load::Source> sources;
   load::Options options;
+  std::vector<std::string> libraries;
   std::optional<bool> keep_module_alive;
   bool mmap = false;
   std::vector<LoadedModule*> named_modules;  // The owners of `options.modules`.

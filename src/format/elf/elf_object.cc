@@ -238,10 +238,10 @@ void ElfObject::ReadSymbols(uint32_t table, std::string_view extended_indices) {
     const auto entry = ReadAs<Elf64_Sym>(&entries[index * sizeof(Elf64_Sym)]);
     if (entry.st_name >= names.size()) Damaged("symbol ", index, " has no valid name");
     Symbol& symbol = symbols[index];
-    symbol = {.name = &names[entry.st_name],
-              .value = entry.st_value,
-              .size = entry.st_size,
-              .type = TypeOf(entry)};
+    symbol.name = &names[entry.st_name];
+    symbol.value = entry.st_value;
+    symbol.size = entry.st_size;
+    symbol.type = TypeOf(entry);
 
     // GNU_UNIQUE, which GCC gives to inline statics, is weak within a module.
     const unsigned binding = ELF64_ST_BIND(entry.st_info);

@@ -48,14 +48,6 @@ void FreeRuns::DiscardWithin(AddressRange range) const {
 
 void FreeRuns::Insert(AddressRange run) {
   if (run.empty()) return;
-  if (spare_by_begin_) {
-    spare_by_begin_.key() = run.begin;
-    spare_by_begin_.mapped() = run.end;
-    spare_by_size_.value() = {run.size(), run.begin};
-    end_by_begin_.insert(std::exchange(spare_by_begin_, {}));
-    by_size_.insert(std::exchange(spare_by_size_, {}));
-    return;
-  }
   try {
     end_by_begin_.emplace(run.begin, run.end);
     by_size_.emplace(run.size(), run.begin);
@@ -65,8 +57,8 @@ void FreeRuns::Insert(AddressRange run) {
 }
 
 void FreeRuns::Erase(AddressRange run) {
-  spare_by_begin_ = end_by_begin_.extract(run.begin);
-  spare_by_size_ = by_size_.extract({run.size(), run.begin});
+  end_by_begin_.erase(run.begin);
+  by_size_.erase({run.size(), run.begin});
 }
 
 }  // namespace orclink::load

@@ -27,18 +27,12 @@ class FreeRuns {
   void DiscardWithin(AddressRange range) const;
 
  private:
-  using EndByBegin = std::map<uint64_t, uint64_t>;
-  using BySize = std::set<std::pair<uint64_t, uint64_t>>;  // Size, then start.
-
   void Insert(AddressRange run);
   void Erase(AddressRange run);
 
   uint64_t granule_;
-  EndByBegin end_by_begin_;
-  BySize by_size_;
-  // The nodes of the run erased last, which the next Insert reuses without allocating.
-  EndByBegin::node_type spare_by_begin_;
-  BySize::node_type spare_by_size_;
+  std::map<uint64_t, uint64_t> end_by_begin_;
+  std::set<std::pair<uint64_t, uint64_t>> by_size_;  // Size, then start.
 };
 
 }  // namespace orclink::load

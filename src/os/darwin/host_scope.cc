@@ -92,6 +92,8 @@ class DlopenScope final : public HostScope {
     handles_.insert(handles_.end(), {symbol_search->runtimes, RTLD_DEFAULT});
   }
 
+  std::vector<std::string> ListLibraries() const override { return files_; }
+
   std::optional<HostSymbol> Find(Name name, bool /*used_as_thread_local*/) override {
     const LibrarySymbol* found = Search(name.text());
     return found ? std::optional(found->symbol) : std::nullopt;
@@ -133,7 +135,7 @@ class DlopenScope final : public HostScope {
                  names_a_file && !Exists(file) ? Error::Kind::kNoSuchFile : Error::Kind::kLink);
     }
     handles_.push_back(handle);
-    libraries.push_back(file);
+    files_.push_back(file);
   }
 
   const LibrarySymbol* Search(std::string_view name) const {
@@ -144,6 +146,7 @@ class DlopenScope final : public HostScope {
   }
 
   std::vector<void*> handles_;
+  std::vector<std::string> files_;
 };
 
 }  // namespace

@@ -39,8 +39,8 @@ struct GdbDescriptor {
 // the same names. Ours have only a non-default version, to which the dynamic loader binds nobody,
 // and this file uses them by other names, which stay local.
 extern "C" {
-[[gnu::visibility("default")]] constinit GdbDescriptor orclink_gdb_descriptor;
-[[gnu::visibility("default"), gnu::noinline]] void OrclinkGdbHook() {
+[[gnu::visibility("default"), gnu::used]] constinit GdbDescriptor orclink_gdb_descriptor;
+[[gnu::visibility("default"), gnu::used, gnu::noinline]] void OrclinkGdbHook() {
   asm volatile("" ::: "memory");
 }
 }

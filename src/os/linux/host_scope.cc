@@ -54,8 +54,14 @@ std::unique_ptr<HostScope> NameLibraries(const LibraryWords& words) {
 }
 
 LinuxScope::LinuxScope(const LibraryWords& words) : search_(FindLibraries(words)) {
-  for (const NamedLibrary* library : search_.shared) libraries.push_back(library->needed_name());
   archives = std::move(search_.archives);
+}
+
+std::vector<std::string> LinuxScope::ListLibraries() const {
+  std::vector<std::string> words;
+  const auto lock = Lock();
+  std::ranges::transform(search_.shared, std::back_inserter(words), &NamedLibrary::needed_name);
+  return words;
 }
 
 void LinuxScope::RereadUnopened() {
@@ -128,14 +134,14 @@ void LinuxScope::OpenBoundTo(std::span<const std::string_view> deferred,
 void LinuxScope::Open(CarrierPlan plan) {
   const std::string first = search_.unopened.front().opened_by;
   const bool is_alone =
-      libraries.size() == 1 && !plan.before_constructors && search_.stray_dependencies.empty();
+      search_.shared.size() == 1 && !plan.before_constructors && search_.stray_dependencies.empty();
   if (!is_alone || !OpenLibrary(first, RTLD_NOW)) {
     std::ranges::move(NeededPaths(/*with_unopened=*/true), std::back_inserter(plan.needed));
     std::ranges::copy(search_.stray_dependencies, std::back_inserter(plan.needed));
     plan.run_path = search_.stray_folders;
     Carrier(plan, [&](const std::string& reason) {
       return Error(Concat("cannot open library ", Printable(first),
-                          libraries.size() > 1 ? " with the others: " : ": ", reason));
+                          search_.shared.size() > 1 ? " with the others: " : ": ", reason));
     }).KeepOpen();
   }
   for (const NamedLibrary*& library : search_.shared) {
@@ -143,14 +149,10 @@ void LinuxScope::Open(CarrierPlan plan) {
     if (!open)
       Fail("cannot open library ", Printable(library->opened_by),
            ": it was replaced while it was opened");
+    const auto lock = Lock();
     library = open;
   }
   search_.unopened.clear();
-  std::vector<std::string> words;
-  words.reserve(search_.shared.size());
-  for (const NamedLibrary* library : search_.shared) words.push_back(library->word);
-  const auto lock = Lock();
-  libraries.swap(words);
 }
 
 // Searches the host for a name, which may carry a version, in the order of docs/linking.md. Two
@@ -166,14 +168,13 @@ std::optional<HostSymbol> LinuxScope::Find(Name spelled, bool used_as_thread_loc
   const CarrierPlan::Reference reference = ReferenceTo(spelled.text());
   const Name name = reference.name.size() < spelled.text().size() ? reference.name : spelled;
   const std::string_view version = reference.version;
-  // First, libgcc's arithmetic helpers and the global scope.
-  if (const auto symbol = Scope().FindGlobal(name, version)) return symbol;
-  // Next, the named libraries, the runtimes, and what the named libraries depend on.
-  if (const auto symbol = FindAfterModule(name, version)) {
-    if (!reference.library.empty())
-      Scope().RememberExport(spelled, symbol->address, search_.shared);
-    return symbol;
-  }
+  // First, libgcc's arithmetic helpers and the global scope. Next, the named libraries, the
+  // runtimes, and what the named libraries depend on.
+  auto symbol = Scope().FindGlobal(name, version);
+  if (!symbol) symbol = FindAfterModule(name, version);
+  if (symbol && !reference.library.empty())
+    Scope().RememberExport(spelled, symbol->address, search_.shared);
+  if (symbol) return symbol;
   // Last, what ld would find but dlsym does not: libc_nonshared.a, libmvec (which the linker script
   // libm.so adds for the vector functions, named _ZGV...) and compatibility symbols.
   std::optional<uint64_t> address = FindNonsharedFunction(name.text());

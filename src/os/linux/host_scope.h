@@ -18,6 +18,7 @@ class LinuxScope final : public HostScope {
  public:
   explicit LinuxScope(const LibraryWords& words);
 
+  std::vector<std::string> ListLibraries() const override;
   void RereadUnopened() override;
   std::vector<std::string> OpenUnlessTheyNeed(NameFilter module_defines) override;
   void OpenBoundTo(std::span<const std::string_view> deferred,
@@ -45,7 +46,7 @@ class LinuxScope final : public HostScope {
   const NamedLibrary* FindUnopenedSupplier(std::string_view name) const;
   bool HasThreadLocal(std::string_view name) const;
 
-  FoundLibraries search_;
+  FoundLibraries search_;  // ListLibraries reads `shared` under the loader's lock.
   // CountFilesOpened at the start of this link; 0 if some named library is not open.
   uint64_t files_opened_ = 0;
   std::string exporting_carrier_;  // The carrier that defines the thread-locals among `exports`.

@@ -8,6 +8,7 @@
 #include <array>
 #include <iterator>
 #include <unordered_set>
+#include <utility>
 
 #include "format/archive.h"
 #include "format/elf/linker_script.h"
@@ -40,10 +41,10 @@ FileVersion VersionOf(const std::string& path) {
   return stat(path.c_str(), &status) == 0 ? FileVersion(status) : FileVersion();
 }
 
-// The key starts with a NUL, so it cannot collide with a word of `libraries`.
-std::string KeyOf(const FileVersion& version) {
-  return Concat(std::string(1, '\0'), BytesOf(std::span(&version, 1)));
-}
+// The size's high bytes are NULs, so the key cannot collide with a word of `libraries`.
+std::string_view KeyOf(const FileVersion& version) { return BytesOf(std::span(&version, 1)); }
+
+std::string_view FileNameOf(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 std::string SonameOf(const SharedObject& tables) {
   const std::vector<std::string_view> sonames = tables.Strings(DT_SONAME);
@@ -53,6 +54,7 @@ std::string SonameOf(const SharedObject& tables) {
 class LibrarySearch {
  public:
   explicit LibrarySearch(const LibraryWords& words) : folders_(words.folders) {
+    found.shared.reserve(words.libraries.size());
     for (const LibraryWord& word : words.libraries) {
       words_before_ = word.words_before;
       AddWord(word, "");
@@ -123,14 +125,14 @@ class LibrarySearch {
   void AddFile(const std::string& path, Route route, const std::string& opened_by = "") {
     const FileVersion version = VersionOf(path);
     if (const NamedLibrary* open = scope_.FindRememberedLibrary(KeyOf(version))) {
-      shared_paths_.push_back(path);
+      if (FileNameOf(path) != open->word) shared_paths_.push_back(path);
       return AddOpen(*open);
     }
     const Buffer file = ProbeFile(path);
     const uint16_t type = format::elf::FileTypeFor(HostMachine(), file.bytes);
     if (type == ET_DYN) return AddShared(path, version, route, opened_by);
     if (!file.owner || (type != ET_REL && file.bytes.starts_with(ELFMAG))) return AddByDlopen(path);
-    if (!seen_.insert(KeyOf(version)).second) return;
+    if (!seen_.emplace(KeyOf(version)).second) return;
     if (type == ET_REL || format::Archive::HasMagic(file.bytes))
       return found.archives.push_back({AbsolutePath(path), words_before_, found.shared.size()});
     AddScript(path, file);
@@ -140,11 +142,11 @@ class LibrarySearch {
     if (++script_depth_ > kDeepestScript)
       CannotOpen(path, "linker scripts name each other too deeply");
     file = file.size() > kLargestScript ? Buffer() : file.Part(0, file.size());
-    const auto inputs = file.owner ? format::elf::ReadLinkerScript(file.bytes) : std::nullopt;
+    auto inputs = file.owner ? format::elf::ReadLinkerScript(file.bytes) : std::nullopt;
     if (!inputs)
       CannotOpen(
           path, "it is not a shared library, an archive, or a linker script that only lists files");
-    const LibraryWords words(*inputs);
+    const LibraryWords words(*std::move(inputs));
     for (const LibraryWord& input : words.libraries) {
       // glibc's libc_nonshared.a and the like are skipped, since orclink supplies their functions.
       if (!input.text.ends_with("_nonshared.a")) AddWord(input, path);
@@ -174,7 +176,7 @@ class LibrarySearch {
       folders.insert(folders.end(), folders_.begin(), folders_.end());
       if (AddBySoname(soname, folders)) return;
     }
-    if (!seen_.insert(soname.empty() ? KeyOf(version) : soname).second) return;
+    if (!seen_.emplace(soname.empty() ? KeyOf(version) : soname).second) return;
     // dlopen takes an open library whose path has the same text, though that was another file.
     const bool path_is_taken = OpenLibrary(absolute, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
     found.unopened.push_back(
@@ -189,12 +191,12 @@ class LibrarySearch {
   // For -l, ld records the name of a file that has no soname. An open library with that soname, or
   // a file of that name in LD_LIBRARY_PATH, then serves in the file's place.
   bool AddByFileName(const std::string& path, const FileVersion& version) {
-    const std::string name = path.substr(path.rfind('/') + 1);
+    const std::string name(FileNameOf(path));
     if (const NamedLibrary* open = scope_.FindOpenLibrary(name);
         open && SonameOf(open->tables) == name)
       return AddOpen(*open), true;
     const std::string other = FindInFolders(FoldersInVariable("LD_LIBRARY_PATH"), name);
-    if (other.empty() || KeyOf(VersionOf(other)) == KeyOf(version)) return false;
+    if (other.empty() || VersionOf(other) == version) return false;
     return AddFile(other, Route::kSoname), true;
   }
 
@@ -260,8 +262,9 @@ class LibrarySearch {
   const Folders& folders_;  // From -L.
   size_t words_before_ = 0;
   int script_depth_ = 0;
-  std::vector<std::string> shared_paths_;  // As the words led to them.
-  std::unordered_set<std::string> seen_;   // Sonames, and the keys of files that have none.
+  // As the words led to them, for a dependency that no open library answers to.
+  std::vector<std::string> shared_paths_;
+  std::unordered_set<std::string> seen_;  // Sonames, and the keys of files that have none.
 };
 
 }  // namespace

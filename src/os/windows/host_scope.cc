@@ -47,7 +47,7 @@ WindowsScope::WindowsScope(const LibraryWords& words) {
       folders_.push_back(Wide(FolderOf(word.text)));
   }
   for (const LibraryWord& word : words.libraries) AddLibrary(word);
-  std::ranges::transform(dlls_, std::back_inserter(libraries), PathOf);
+  std::ranges::transform(dlls_, std::back_inserter(named_paths_), PathOf);
 }
 
 void WindowsScope::AddLibrary(const LibraryWord& word) {

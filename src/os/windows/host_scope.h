@@ -20,6 +20,7 @@ class WindowsScope final : public HostScope {
  public:
   explicit WindowsScope(const LibraryWords& words);
 
+  std::vector<std::string> ListLibraries() const override { return named_paths_; }
   std::optional<HostSymbol> Find(Name name, bool used_as_thread_local) override;
   std::string SupplierOf(std::string_view name) override;
   std::shared_ptr<format::TlsBlock> CreateThreadLocals(format::TlsPlan& plan,
@@ -34,6 +35,7 @@ class WindowsScope final : public HostScope {
 
   std::vector<std::wstring> folders_;  // From -L, and those of the named libraries.
   std::vector<HMODULE> dlls_;
+  std::vector<std::string> named_paths_;  // Of the DLLs that the module names.
 };
 
 // The path of an archive in `folders` or in those of the variable LIB, or "".
