@@ -70,6 +70,17 @@ def test_shared_helper_is_inlined_into_each_caller_whatever_the_order():
 
 
 @pytest.mark.in_parts
+def test_wrapper_and_its_kernel_compile_together():
+    ir = ""
+    for n in range(2):
+        ir += f"define internal i64 @kernel{n}() noinline {{ ret i64 {n} }}"
+        ir += export(f"k{n}", f"%value = call i64 @kernel{n}()", attributes="noinline optnone")
+    module, compiles = counting(ir)
+    assert (module.k1(), compiles) == (1, [2])
+    assert (module.k0(), compiles) == (0, [2, 2])
+
+
+@pytest.mark.in_parts
 def test_threads_that_meet_share_one_compile():
     module, compiles = counting(kernels(2))
     with ThreadPoolExecutor(8) as pool:

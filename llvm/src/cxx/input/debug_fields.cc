@@ -6,6 +6,8 @@
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/InstIterator.h>
 
+#include <utility>
+
 namespace orclink_llvm {
 namespace {
 

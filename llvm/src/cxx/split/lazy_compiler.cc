@@ -1,6 +1,8 @@
 // What a function needs is read from its object's undefined symbols. The IR would not show the
 // calls that the code generator adds, such as those of TVM's own conversions to half floats.
 #include <llvm/ADT/StringMap.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
 
 #include <utility>
 
@@ -10,6 +12,23 @@
 
 namespace orclink_llvm {
 namespace {
+
+// The functions that the cluster's object is sure to call: no pass removes a call of a `noinline`
+// function from `optnone` code.
+std::vector<const llvm::Function*> CertainCallees(const Partition::Part& cluster) {
+  std::vector<const llvm::Function*> callees;
+  for (const llvm::GlobalValue* value : cluster.definitions) {
+    const auto* function = llvm::dyn_cast<llvm::Function>(value);
+    if (!function || !function->hasOptNone()) continue;
+    for (const llvm::Instruction& instruction : llvm::instructions(*function)) {
+      const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+      if (call && call->getCalledFunction() && call->isNoInline()) {
+        callees.push_back(call->getCalledFunction());
+      }
+    }
+  }
+  return callees;
+}
 
 class LazyCompiler final : public layer::LazyParts {
  public:
@@ -77,6 +96,12 @@ std::vector<std::string> LazyCompiler::Compile(const std::optional<std::string>&
   }
   std::vector<std::string> objects;
   while (!wanted.code.empty() || !wanted.data.definitions.empty()) {
+    // So one of TVM's wrappers compiles at the same time as its kernel. The list grows meanwhile.
+    for (size_t index = 0; index < wanted.code.size(); ++index) {
+      for (const llvm::Function* callee : CertainCallees(wanted.code[index])) {
+        WantSymbol(NameInC(MangledName(*callee)), wanted);
+      }
+    }
     const Partition parts = GroupClusters(std::exchange(wanted, {}), runs_passes_);
     for (std::string& object : parts_.Compile(parts, PartCompiler::Extent::kSomeParts)) {
       for (const std::string& needed : ListUndefinedSymbols(object)) WantSymbol(needed, wanted);
