@@ -9,6 +9,7 @@ from .harness import PRELINKED, UPSTREAM, Row, medians_of_new_processes
 from .workloads import OUT, SAMPLES, cute_runtime, link_shared
 
 TARGETS = {300: 1.6, 1: None}
+ROUNDS = 61  # With 21, the ratio for 300 kernels moves by a quarter between runs.
 # Each contender ends with a `load` that takes a kernel's path without its suffix.
 LOADERS = {
     "ours": """
@@ -60,7 +61,7 @@ def measure() -> Iterator[Row]:
             name: PROGRAM.format(runtime=runtime, stems=stems[:count], loader=loader)
             for name, loader in LOADERS.items()
         }
-        times = medians_of_new_processes(programs, rounds=21)
+        times = medians_of_new_processes(programs, ROUNDS)
         what = f"import, then {count} x cute_kernel.o"
         yield Row(what, "ms", times["ours"][0], PRELINKED, times[PRELINKED][0], target)
         yield Row(what, "ms", times["ours"][0], UPSTREAM, times[UPSTREAM][0])
