@@ -250,6 +250,8 @@ def test_ctrl_c_stops_a_compile_and_the_next_lookup_works(is_whole, tmp_path):
     """The signal comes once a compile thread exists, and a whole compile would fill the cache."""
     script = f"""
         import signal, threading, time
+        # A shell's background job starts with the signal ignored, and Python leaves it so.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         ir = kernels(60) + ('module asm ".text"' if {is_whole} else "")
         module = orclink_llvm.load(ir, threads=1, cache_dir=sys.argv[1])
         def interrupt():
